@@ -1,7 +1,9 @@
 package value
 
 import (
+	"bytes"
 	"math/big"
+	"sync"
 
 	"github.com/paddock-sandbox/paddock/internal/wire"
 )
@@ -14,6 +16,31 @@ type builder struct {
 	shapes map[string]wire.Keys // by the encoding of the count and keys
 }
 
+// scratch holds buffers to build in, since growing a new one costs more than
+// the building does.
+var scratch = sync.Pool{New: func() any { return new([]byte) }}
+
+// maxScratch is the capacity of the largest buffer that is kept.
+const maxScratch = 1 << 20
+
+// build returns the value that write writes, and its size.
+func (b *builder) build(limit int, write func() *Error) (Raw, int, error) {
+	buf := scratch.Get().(*[]byte)
+	defer scratch.Put(buf)
+	b.Buf, b.limit = (*buf)[:0], limit
+	err := write()
+	if err == nil {
+		err = b.checkSize(0)
+	}
+	if err != nil {
+		return Raw{}, 0, err.finish("")
+	}
+	if cap(b.Buf) <= maxScratch {
+		*buf, b.Buf = b.Buf, bytes.Clone(b.Buf)
+	}
+	return Raw{b.Buf}, b.Size(), nil
+}
+
 // checkSize fails if more further bytes would pass the limit.
 func (b *builder) checkSize(more int) *Error {
 	if b.Size()+more <= b.limit {
@@ -24,17 +51,6 @@ func (b *builder) checkSize(more int) *Error {
 
 func (b *builder) tooLarge() *Error {
 	return failf("the value is larger than the limit of %d bytes", b.limit).because(wire.ErrTooLarge)
-}
-
-// result returns what was built, unless err or the limit says otherwise.
-func (b *builder) result(err *Error) (Raw, int, error) {
-	if err == nil {
-		err = b.checkSize(0)
-	}
-	if err != nil {
-		return Raw{}, 0, err.finish("")
-	}
-	return Raw{b.Buf}, b.Size(), nil
 }
 
 // endKeys follows the last key of the Object at offset at, and turns it into a

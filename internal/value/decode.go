@@ -150,9 +150,9 @@ func (d *decoder) direct(p *plan, v reflect.Value) *Error {
 		return p.decode(d, p, v, tag)
 	}
 	switch {
-	case d.strict && !p.nullable():
+	case d.strict && !p.nullable() && p.typ != reflect.TypeFor[js.Undefined]():
 		return d.mismatch(d.Pos, expectation(p))
-	case tag == wire.Null && p.typ != timeType && unmarshalsJSON(p.typ):
+	case tag == wire.Null && p.readsJSON:
 		return p.decode(d, p, v, tag)
 	case p.nullable():
 		v.SetZero()
@@ -180,8 +180,8 @@ func expectation(p *plan) string {
 		return "an integer"
 	case t == numberType:
 		return "a number"
-	case unmarshalsJSON(t):
-	case unmarshalsText(t), kind == reflect.String:
+	case p.readsJSON:
+	case p.readsText, kind == reflect.String:
 		return "a string"
 	case kind == reflect.Bool:
 		return "a boolean"
@@ -217,7 +217,7 @@ func decodeRaw(d *decoder, p *plan, v reflect.Value, _ wire.Tag) *Error {
 		return err
 	}
 	v.Set(reflect.ValueOf(Raw{b.Buf}).Convert(p.typ))
-	return d.spend(int64(cap(b.Buf)))
+	return d.spend(int64(max(cap(b.Buf), b.Size())))
 }
 
 func decodePointer(d *decoder, p *plan, v reflect.Value, _ wire.Tag) *Error {

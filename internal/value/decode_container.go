@@ -172,7 +172,7 @@ func float16(bits uint16) float64 {
 
 func isObject(tag wire.Tag) bool { return tag == wire.Object || tag == wire.Like }
 
-// properties reads an object, and calls read at each value that is not undefined.
+// properties calls read at each of an object's n values that is not undefined.
 func (d *decoder) properties(keys wire.Reader, n int, read func(name []byte) *Error) *Error {
 	for range n {
 		name := keys.Bytes()
@@ -226,7 +226,7 @@ func decodeMap(d *decoder, p *plan, v reflect.Value, tag wire.Tag) *Error {
 	}
 	if tag != wire.Map {
 		return d.properties(keys, n, func(name []byte) *Error {
-			if err := d.propertyKey(k, name); err != nil {
+			if err := d.propertyKey(p.key, k, name); err != nil {
 				return err
 			}
 			return store()
@@ -244,9 +244,9 @@ func decodeMap(d *decoder, p *plan, v reflect.Value, tag wire.Tag) *Error {
 }
 
 // propertyKey stores a property's name in the map key k.
-func (d *decoder) propertyKey(k reflect.Value, name []byte) *Error {
-	switch t := k.Type(); {
-	case unmarshalsText(t):
+func (d *decoder) propertyKey(p *plan, k reflect.Value, name []byte) *Error {
+	switch t := p.typ; {
+	case p.readsText:
 		return d.unmarshalText(k, name)
 	case t.Kind() == reflect.String:
 		k.SetString(string(name))
@@ -287,6 +287,7 @@ func decodeStruct(d *decoder, p *plan, v reflect.Value, tag wire.Tag) *Error {
 	return d.properties(keys, n, func(name []byte) *Error {
 		f := p.byName[string(name)]
 		if f == nil {
+			d.left -= int64(len(p.fields))
 			f = p.folded(name)
 		}
 		if f == nil && d.strict {

@@ -1,6 +1,7 @@
 package value
 
 import (
+	"bytes"
 	"encoding"
 	"encoding/json"
 	"errors"
@@ -14,9 +15,6 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/wire"
 	"github.com/paddock-sandbox/paddock/script/js"
 )
-
-func unmarshalsJSON(t reflect.Type) bool { return has[json.Unmarshaler](t) }
-func unmarshalsText(t reflect.Type) bool { return has[encoding.TextUnmarshaler](t) }
 
 func isNumber(tag wire.Tag) bool { return tag == wire.Int || tag == wire.Float }
 
@@ -264,14 +262,10 @@ func (d *decoder) quoted(p *plan, v reflect.Value) *Error {
 		if err != nil {
 			return err
 		}
-		// Besides nil for "null", encoding/json would leave a silent zero.
-		if (string(text) != "null" || p.nullable()) && isScalarJSON(text) && json.Unmarshal(text, v.Addr().Interface()) == nil {
+		silentZero := string(bytes.TrimSpace(text)) == "null" && !p.nullable()
+		if !silentZero && json.Unmarshal(text, v.Addr().Interface()) == nil {
 			return nil
 		}
 	}
 	return d.mismatch(at, "a string that holds "+expectation(p)+" as JSON")
-}
-
-func isScalarJSON(text []byte) bool {
-	return len(text) > 0 && (text[0] == '"' || scalarLength(text) == len(text))
 }

@@ -21,9 +21,8 @@ import (
 //
 // Errors are of type [*Error], and may name Go types and quote marshalers.
 func Encode(v any, limit int) (r Raw, size int, err error) {
-	e := encoder{builder: builder{limit: limit}}
-	e.Buf = make([]byte, 0, 64)
-	return e.result(e.any(v))
+	var e encoder
+	return e.build(limit, func() *Error { return e.any(v) })
 }
 
 type encoder struct {
@@ -155,7 +154,7 @@ func encodeList(e *encoder, p *plan, v reflect.Value) *Error {
 
 func isHole(v reflect.Value) bool { return !v.IsNil() && v.Elem().Type() == holeType }
 
-// A property is a key and its value, in the form that is cheaper for its map.
+// A property is a key and its value, which is an any or a reflect.Value.
 type property[V any] struct {
 	key   string
 	value V
@@ -259,23 +258,26 @@ func encodeStruct(e *encoder, p *plan, v reflect.Value) *Error {
 		return err
 	}
 	defer e.leave()
-	at := e.Tag(wire.Object)
 	if p.shape == nil {
-		return e.variableStruct(p, v, at)
+		return e.variableStruct(p, v)
 	}
+	at := e.Tag(wire.Object)
 	e.Buf = append(e.Buf, p.shape...)
 	e.endKeys(at)
 	for _, f := range p.fields {
-		if err := e.field(f, v.FieldByIndex(f.index)); err != nil {
+		value := v
+		for _, i := range f.index {
+			value = value.Field(i)
+		}
+		if err := e.field(f, value); err != nil {
 			return err.in(key(f.name))
 		}
 	}
 	return nil
 }
 
-// variableStruct continues the Object at offset at for a struct that may leave
-// fields out.
-func (e *encoder) variableStruct(p *plan, v reflect.Value, at int) *Error {
+// variableStruct writes a struct that may leave fields out.
+func (e *encoder) variableStruct(p *plan, v reflect.Value) *Error {
 	base := len(e.present)
 	for _, f := range p.fields {
 		if value, ok := f.get(v); ok {
@@ -283,6 +285,7 @@ func (e *encoder) variableStruct(p *plan, v reflect.Value, at int) *Error {
 		}
 	}
 	present := e.present[base:]
+	at := e.Tag(wire.Object)
 	e.Count(len(present))
 	for _, f := range present {
 		e.Text(f.name)

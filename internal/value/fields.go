@@ -127,7 +127,7 @@ func (s *structure) folded(name []byte) *field {
 // get returns f's value in the struct v, unless it is to be left out.
 func (f *field) get(v reflect.Value) (reflect.Value, bool) {
 	v, err := v.FieldByIndexErr(f.index)
-	return v, err == nil && (!f.omitEmpty || !isEmpty(v)) && (!f.omitZero || !isZero(v))
+	return v, err == nil && (!f.omitEmpty || !isEmpty(v)) && (!f.omitZero || !isZero(f.plan, v))
 }
 
 // target returns f's place in the struct v, making embedded pointers on the way.
@@ -148,7 +148,7 @@ func (f *field) target(d *decoder, v reflect.Value) (reflect.Value, *Error) {
 		v = v.Field(i)
 	}
 	// An unexported embedded struct with a tag can be filled only field by field.
-	if !v.CanSet() && (v.Kind() != reflect.Struct || reflect.PointerTo(v.Type()).NumMethod() > 0) {
+	if !v.CanSet() && (v.Kind() != reflect.Struct || f.plan.raw || reflect.PointerTo(v.Type()).NumMethod() > 0) {
 		return v, d.unsupported(v.Type())
 	}
 	return v, nil
@@ -167,7 +167,7 @@ func isEmpty(v reflect.Value) bool {
 type zeroer interface{ IsZero() bool }
 
 // isZero prefers the type's own IsZero method, but never calls it on nil.
-func isZero(v reflect.Value) bool {
+func isZero(p *plan, v reflect.Value) bool {
 	switch t := v.Type(); {
 	case !v.CanInterface():
 	case t.Kind() == reflect.Pointer, t.Kind() == reflect.Interface:
@@ -175,7 +175,7 @@ func isZero(v reflect.Value) bool {
 			holdsNil := t.Kind() == reflect.Interface && v.Elem().Kind() == reflect.Pointer && v.Elem().IsNil()
 			return holdsNil || v.Interface().(zeroer).IsZero()
 		}
-	case has[zeroer](t):
+	case p.ownZero:
 		return addressOf(v).(zeroer).IsZero()
 	}
 	return v.IsZero()

@@ -15,8 +15,8 @@ import (
 // pass limit. It reads as JSON.parse does, except that an integer beyond
 // ±MaxSafeInteger, written without fraction or exponent, becomes a BigInt.
 func FromJSON(data []byte, limit int) (r Raw, size int, err error) {
-	b := builder{limit: limit}
-	return b.result(b.json(data))
+	var b builder
+	return b.build(limit, func() *Error { return b.json(data) })
 }
 
 // json writes the value of a JSON text. It takes two passes, because counts

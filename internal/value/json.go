@@ -59,7 +59,6 @@ type printer struct {
 type place struct {
 	parent *place
 	step   step
-	size   int64 // about the length of its spelling
 }
 
 // A stop is a step of the trail, and its place once a Shared value needs that.
@@ -77,11 +76,8 @@ func (p *printer) here() *place {
 		}
 	}
 	for ; i < len(p.trail); i++ {
-		next := &place{parent: at, step: p.trail[i].step, size: int64(len(p.trail[i].step.key)) + 4}
-		if at != nil {
-			next.size += at.size
-		}
-		p.trail[i].place, at = next, next
+		at = &place{parent: at, step: p.trail[i].step}
+		p.trail[i].place = at
 	}
 	return at
 }
@@ -127,7 +123,7 @@ func (p *printer) settle() *Error {
 	if p.following == 0 {
 		return nil
 	}
-	return p.spend(int64(added) + 1)
+	return p.spend(int64(added) + visitCost/2)
 }
 
 func (p *printer) direct() *Error {
@@ -159,13 +155,17 @@ func (p *printer) ref(to *place) *Error {
 	if p.plain {
 		return failf("a cycle has no JSON form")
 	}
-	p.print(`{"$type":"Ref","path":`)
-	if to == nil || p.paths.left >= 0 && p.paths.spend(to.size) == nil {
-		p.quote(to.append(nil))
-	} else {
-		p.print(`"…"`)
+	if p.paths.left < 0 {
+		p.print(`{"$type":"Ref","path":"…"}`)
+		return nil
 	}
+	path := to.append(nil)
+	p.print(`{"$type":"Ref","path":`)
+	p.quote(path)
 	p.print("}")
+	if err := p.paths.spend(int64(len(path))); !p.once {
+		return err
+	}
 	return nil
 }
 
@@ -308,9 +308,9 @@ func (p *printer) gap(run int) *Error {
 	if err := p.spendEach(run, uintptr(len("null,"))); err != nil {
 		return err
 	}
-	for range run {
-		p.comma()
-		p.print("null")
+	p.print("null")
+	for range run - 1 {
+		p.print(",null")
 	}
 	return nil
 }

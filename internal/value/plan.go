@@ -20,7 +20,10 @@ type plan struct {
 	key, elem *plan
 	structure // of a struct
 
-	raw bool // converts to Raw
+	raw       bool // converts to Raw
+	readsJSON bool // decodes through UnmarshalJSON
+	readsText bool // has UnmarshalText
+	ownZero   bool // a pointer to it has IsZero
 }
 
 type encodeFunc func(e *encoder, p *plan, v reflect.Value) *Error
@@ -70,6 +73,8 @@ func (made planner) plan(t reflect.Type) *plan {
 		return p
 	}
 	p := &plan{typ: t, raw: isRaw(t), encode: encoderFor(t), decode: decoderFor(t)}
+	p.readsJSON = has[json.Unmarshaler](t) && !p.raw && t != timeType && t != bigIntType
+	p.readsText, p.ownZero = has[encoding.TextUnmarshaler](t), has[zeroer](t)
 	made[t] = p
 	switch t.Kind() {
 	case reflect.Map:
