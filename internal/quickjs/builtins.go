@@ -1,0 +1,80 @@
+package quickjs
+
+import (
+	"strings"
+
+	"modernc.org/libc"
+	lib "modernc.org/libquickjs"
+)
+
+// builtins holds what Go code needs of the realm, found before any program ran.
+type builtins struct {
+	empty                            Value
+	freeze                           Value
+	mapClass, mapSet                 Value
+	setClass, setAdd                 Value
+	dataView                         Value
+	regExpSource, regExpFlags        Value
+	dateToString, dateToISO          Value
+	dateExtras, extrasGet, extrasSet Value // a WeakMap from a Date to what its milliseconds cannot hold
+	newDate                          uintptr
+	now                              func() float64
+}
+
+// lookup follows a dotted path from the global object.
+func (vm *VM) lookup(path string) Value {
+	v := vm.Global()
+	for name := range strings.SplitSeq(path, ".") {
+		v = vm.Get(v, name)
+	}
+	return v
+}
+
+func (vm *VM) findBuiltins() {
+	getter := func(name string) Value {
+		d, _ := vm.ownProperty(vm.classProto(lib.EJS_CLASS_REGEXP), vm.NewAtom(name))
+		return d.getter
+	}
+	vm.builtins = builtins{
+		empty:        vm.NewObject(),
+		freeze:       vm.lookup("Object.freeze"),
+		mapClass:     vm.lookup("Map"),
+		mapSet:       vm.lookup("Map.prototype.set"),
+		setClass:     vm.lookup("Set"),
+		setAdd:       vm.lookup("Set.prototype.add"),
+		dataView:     vm.lookup("DataView"),
+		regExpSource: getter("source"),
+		regExpFlags:  getter("flags"),
+		dateToString: vm.lookup("Date.prototype.toString"),
+		dateToISO:    vm.lookup("Date.prototype.toISOString"),
+		dateExtras:   vm.construct(vm.lookup("WeakMap")),
+		extrasGet:    vm.lookup("WeakMap.prototype.get"),
+		extrasSet:    vm.lookup("WeakMap.prototype.set"),
+	}
+}
+
+// SetClock makes now, in milliseconds since 1970, the only source of the time.
+func (vm *VM) SetClock(now func() float64) {
+	date := vm.lookup("Date")
+	fn := &payload[cFunctionPayload](date.ptr()).fn
+	vm.builtins.now, vm.builtins.newDate, *fn = now, *fn, funcPointer(constructDate)
+	vm.DefineMethod(date, "now", 0, func(int, Value, []Value) Value { return Number(now()) })
+}
+
+func constructDate(tls *libc.TLS, ctx uintptr, newTarget lib.TJSValue, argc int32, argv uintptr) lib.TJSValue {
+	vm := current
+	b := &vm.builtins
+	if Value(newTarget).IsUndefined() {
+		date := Value(lib.XJS_NewDate(tls, ctx, b.now()))
+		text := vm.Call(b.dateToString, date)
+		vm.Free(date)
+		return text.c()
+	}
+	if argc == 0 {
+		var size int
+		argv, size = vm.pushArgs([]Value{Number(b.now())})
+		defer tls.Free(size)
+		argc = 1
+	}
+	return funcAt[func(*libc.TLS, uintptr, lib.TJSValue, int32, uintptr) lib.TJSValue](b.newDate)(tls, ctx, newTarget, argc, argv)
+}
