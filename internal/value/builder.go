@@ -54,18 +54,20 @@ func (b *builder) tooLarge() *Error {
 }
 
 // endKeys follows the last key of the Object at offset at, and turns it into a
-// Like if an earlier object has the same keys.
-func (b *builder) endKeys(at int) {
+// Like if an earlier object has the same keys. It returns the keys.
+func (b *builder) endKeys(at int) wire.Keys {
 	shape := b.Buf[at+1:]
 	if len(shape) == 1 {
-		return // a Like would be no shorter than an empty Object
+		return b.EndKeys(at) // a Like would be no shorter than an empty Object
 	}
 	if keys, ok := b.shapes[string(shape)]; ok {
 		b.Buf = b.Buf[:at]
 		b.Like(keys)
-		return
+		return keys
 	}
-	put(&b.shapes, string(shape), b.EndKeys(at))
+	keys := b.EndKeys(at)
+	put(&b.shapes, string(shape), keys)
+	return keys
 }
 
 func (b *builder) boolean(v bool) {

@@ -29,6 +29,9 @@ type encoder struct {
 	builder
 	seen    map[identity]int // the offsets of values written or under way
 	present []presentField   // a stack, for the structs under way
+
+	lastStruct *plan // spares rows the search for their keys
+	lastKeys   wire.Keys
 }
 
 // An identity tells references apart. The address alone would confuse a struct
@@ -254,6 +257,9 @@ func keySpeller(t reflect.Type) func(reflect.Value) (string, error) {
 }
 
 func encodeStruct(e *encoder, p *plan, v reflect.Value) *Error {
+	if err := e.checkSize(0); err != nil {
+		return err
+	}
 	if err := e.enter(); err != nil {
 		return err
 	}
@@ -261,15 +267,19 @@ func encodeStruct(e *encoder, p *plan, v reflect.Value) *Error {
 	if p.shape == nil {
 		return e.variableStruct(p, v)
 	}
-	at := e.Tag(wire.Object)
-	e.Buf = append(e.Buf, p.shape...)
-	e.endKeys(at)
+	if p == e.lastStruct && len(p.fields) > 0 {
+		e.Like(e.lastKeys)
+	} else {
+		at := e.Tag(wire.Object)
+		e.Buf = append(e.Buf, p.shape...)
+		e.lastStruct, e.lastKeys = p, e.endKeys(at)
+	}
 	for _, f := range p.fields {
 		value := v
 		for _, i := range f.index {
 			value = value.Field(i)
 		}
-		if err := e.field(f, value); err != nil {
+		if err := f.encode(e, f.plan, value); err != nil {
 			return err.in(key(f.name))
 		}
 	}
@@ -292,17 +302,10 @@ func (e *encoder) variableStruct(p *plan, v reflect.Value) *Error {
 	}
 	e.endKeys(at)
 	for _, f := range present {
-		if err := e.field(f.field, f.value); err != nil {
+		if err := f.encode(e, f.plan, f.value); err != nil {
 			return err.in(key(f.name))
 		}
 	}
 	e.present = e.present[:base]
 	return nil
-}
-
-func (e *encoder) field(f *field, v reflect.Value) *Error {
-	if f.quoted {
-		return encodeQuoted(e, f.plan, v)
-	}
-	return e.value(f.plan, v)
 }

@@ -22,6 +22,7 @@ type field struct {
 	index  []int
 	typ    reflect.Type
 	plan   *plan
+	encode encodeFunc
 	tagged bool
 
 	omitEmpty, omitZero bool
@@ -38,6 +39,9 @@ func (made planner) structure(t reflect.Type) structure {
 			continue
 		}
 		f.plan = made.plan(f.typ)
+		if f.encode = f.plan.encode; f.quoted {
+			f.encode = encodeQuoted
+		}
 		s.fields = append(s.fields, f)
 		s.byName[f.name] = f
 		fixed = fixed && !f.omitEmpty && !f.omitZero && !f.indirect

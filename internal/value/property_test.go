@@ -85,6 +85,9 @@ func TestGraphsRoundTrip(t *testing.T) {
 				t.Fatalf("seed %d, %s: got %s, %v\nwant %s", seed, name, JSON(got), err, JSON(r))
 			}
 		}
+		if plain, err := PlainJSON(r); err == nil && !json.Valid(plain) {
+			t.Fatalf("seed %d: invalid plain JSON: %s", seed, plain)
+		}
 		if shown := JSON(r); !json.Valid(shown) {
 			t.Fatalf("seed %d: invalid JSON: %s", seed, shown)
 		}
