@@ -78,3 +78,14 @@ func constructDate(tls *libc.TLS, ctx uintptr, newTarget lib.TJSValue, argc int3
 	}
 	return funcAt[func(*libc.TLS, uintptr, lib.TJSValue, int32, uintptr) lib.TJSValue](b.newDate)(tls, ctx, newTarget, argc, argv)
 }
+
+// BuiltinMethods lists the property names of the most used built-in objects.
+func (vm *VM) BuiltinMethods() (names []string) {
+	for _, path := range []string{
+		"Array.prototype", "String.prototype", "Number.prototype", "Map.prototype", "Set.prototype", "Date.prototype",
+		"Promise.prototype", "RegExp.prototype", "Object", "Array", "Number", "Promise", "Math", "JSON", "console",
+	} {
+		names = append(names, vm.OwnNames(vm.lookup(path))...)
+	}
+	return names
+}

@@ -97,7 +97,9 @@ func stringUnits(p uintptr) (narrow []byte, wide []uint16) {
 	return span[byte](p+stringHeader, int(bits)), nil
 }
 
-func isSymbolAtom(p uintptr) bool { return at[lib.TJSString](p).F__ccgo4>>30 != lib.EJS_ATOM_TYPE_STRING }
+func isSymbolAtom(p uintptr) bool {
+	return at[lib.TJSString](p).F__ccgo4>>30 != lib.EJS_ATOM_TYPE_STRING
+}
 
 // eachLink calls f with every element of the circular list headed by head.
 func eachLink(head *lib.Tlist_head, f func(link uintptr)) {

@@ -155,3 +155,14 @@ func (w *promiseWalk) follow(fn Value) {
 		}
 	}
 }
+
+// ResolvedBy borrows the promise whose resolve function is fn, if it is one.
+func ResolvedBy(fn Value) (Value, bool) {
+	if fn.class() != lib.EJS_CLASS_PROMISE_RESOLVE_FUNCTION {
+		return Undefined, false
+	}
+	return Value(at[lib.TJSPromiseFunctionData](*payload[uintptr](fn.ptr())).Fpromise), true
+}
+
+// IsPromise reports whether v is a native promise.
+func (v Value) IsPromise() bool { return v.class() == lib.EJS_CLASS_PROMISE }

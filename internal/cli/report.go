@@ -1,0 +1,97 @@
+package cli
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"os"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+
+	"github.com/paddock-sandbox/paddock/internal/protocol"
+	"github.com/paddock-sandbox/paddock/script"
+)
+
+// shownCalls is how many of its last calls a failure lists for a person.
+const shownCalls = 20
+
+func failure(code script.Code, err error) *script.Result {
+	return &script.Result{Status: script.StatusFailed, Error: &script.Error{Code: code, Message: err.Error()}}
+}
+
+// report prints res, and returns the exit status that goes with it.
+func (o *scriptOptions) report(res *script.Result) error {
+	var out []byte
+	if o.json {
+		data, err := res.MarshalJSON()
+		if err != nil {
+			return err
+		}
+		out = append(data, '\n')
+	} else {
+		printLogs(res)
+		out = describe(res)
+	}
+	if _, err := os.Stdout.WriteString(inert(string(out))); err != nil {
+		fmt.Fprintln(os.Stderr, "paddock: the result cannot be written:", err)
+		return exitFailed
+	}
+	if res.Status == script.StatusFailed {
+		return exitFailed
+	}
+	return nil
+}
+
+func printLogs(res *script.Result) {
+	for _, entry := range res.Logs {
+		fmt.Fprintln(os.Stderr, inert(entry.Text))
+	}
+}
+
+// describe returns what belongs on standard output, and prints the rest.
+func describe(res *script.Result) []byte {
+	if res.Error != nil {
+		var text strings.Builder
+		fmt.Fprintf(&text, "paddock: %v\n", res.Error)
+		if strings.Contains(res.Error.Stack, "\n") {
+			text.WriteString(res.Error.Stack + "\n")
+		}
+		for _, c := range res.Calls[max(0, len(res.Calls)-shownCalls):] {
+			fmt.Fprintf(&text, "call %d %s: %s\n", c.ID, c.Status, protocol.Shorten(invocation(c.Function, c.Arguments), 200))
+		}
+		fmt.Fprint(os.Stderr, inert(text.String()))
+		return nil
+	}
+	value := res.Value.String()
+	if value == (script.Value{}).String() {
+		return nil
+	}
+	var out bytes.Buffer
+	// Indentation grows with the square of the depth: only small values get it.
+	if len(value) > 16<<10 || json.Indent(&out, []byte(value), "", "  ") != nil {
+		return []byte(value + "\n")
+	}
+	return append(out.Bytes(), '\n')
+}
+
+func invocation(function string, args script.Value) string {
+	list := args.String()
+	return function + "(" + list[1:len(list)-1] + ")"
+}
+
+// inert escapes, as JSON would, what a terminal could take for a command or
+// could show out of order. JSON text keeps its meaning.
+func inert(s string) string {
+	var out strings.Builder
+	for _, r := range s {
+		if r == '\n' || r == '\t' || !unicode.IsControl(r) && !unicode.Is(unicode.Bidi_Control, r) {
+			out.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&out, `\u%04x`, unit)
+		}
+	}
+	return out.String()
+}

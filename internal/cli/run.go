@@ -1,0 +1,90 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/paddock-sandbox/paddock/internal/textfile"
+	"github.com/paddock-sandbox/paddock/script"
+)
+
+const (
+	maxSource = 256 << 10
+	maxInput  = 4 << 20
+)
+
+func runCommand() *cobra.Command {
+	var options scriptOptions
+	var source, input string
+	cmd := &cobra.Command{
+		Use:   "run [FILE | - | -e SOURCE]",
+		Short: "Run a JavaScript or TypeScript program",
+		Long: "Run the body of an async function. Its value goes to standard output and its logs to standard error.\n" +
+			"The exit status is 0 if it completed, 1 if it failed, and 2 for a usage error.",
+		Example: `  paddock run -e 'return 6 * 7'` + "\n" + `  paddock run report.ts --input orders.json --json`,
+		Args:    cobra.MaximumNArgs(1),
+	}
+	cmd.Flags().StringVarP(&source, "eval", "e", "", "the program's `SOURCE`, in place of a file")
+	cmd.Flags().StringVar(&input, "input", "", "a JSON `FILE` that becomes the program's global input")
+	options.addFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		ctx := cmd.Context()
+		req := script.Request{Source: source}
+		var err error
+		switch inline := cmd.Flags().Changed("eval"); {
+		case inline && len(args) > 0:
+			return errors.New("give either a file or -e, not both")
+		case !inline && input == "-" && (len(args) == 0 || args[0] == "-"):
+			return errors.New("standard input cannot hold both the program and its input")
+		case !inline:
+			err = readProgram(ctx, &req, args)
+		}
+		if err == nil && input != "" {
+			req.Input, err = readInput(ctx, input)
+		}
+		if errors.Is(err, textfile.ErrTooLarge) {
+			return options.report(failure(script.CodeLimit, err))
+		}
+		if err != nil {
+			return err
+		}
+		return options.execute(ctx, req)
+	}
+	return cmd
+}
+
+func readProgram(ctx context.Context, req *script.Request, args []string) error {
+	errNone := errors.New("no program: give a file, - for standard input, or -e SOURCE")
+	path := "-"
+	if len(args) > 0 {
+		path = args[0]
+	} else if term.IsTerminal(int(os.Stdin.Fd())) {
+		return errNone
+	}
+	text, err := readText(ctx, path, maxSource)
+	if err == nil && len(args) == 0 && len(text) == 0 {
+		return errNone
+	}
+	req.Source = string(text)
+	if ext := filepath.Ext(path); ext == ".ts" || ext == ".mts" {
+		req.Language = script.TypeScript
+	}
+	return err
+}
+
+func readInput(ctx context.Context, path string) (input script.Value, err error) {
+	data, err := readText(ctx, path, maxInput)
+	if err != nil {
+		return input, fmt.Errorf("--input: %w", err)
+	}
+	if err := input.UnmarshalJSON(data); err != nil {
+		return input, fmt.Errorf("--input: %s: %w", path, err)
+	}
+	return input, nil
+}
