@@ -17,9 +17,10 @@ const killGrace = 25 * time.Millisecond
 type conversation struct {
 	worker    *pool.Worker
 	watchdog  *time.Timer
-	idle      protocol.Report // how the last turn ended
-	waiting   bool            // the worker waits for a turn
-	sound     bool            // the worker holds no run, and can serve another
+	idle      protocol.Report  // how the last turn ended
+	events    []protocol.Event // a buffer
+	waiting   bool             // the worker waits for a turn
+	sound     bool             // the worker holds no run, and can serve another
 	heard     bool
 	stillborn bool // the worker was dead before it saw the run
 	logBytes  int
@@ -37,20 +38,32 @@ func (r *run) converse() *Error {
 	}
 	r.worker.Conn.SendStart(&r.start)
 	r.startClock()
-	var events []protocol.Event
-	for {
-		if err := r.turn(events); err != nil || r.result.Status != "" {
-			return err
+	if err := r.turn(nil); err != nil {
+		return err
+	}
+	sole, err := r.advance()
+	if sole != nil {
+		return r.relay(sole)
+	}
+	return err
+}
+
+// advance goes on until the run ends, or until all that it can do is to run one
+// call, which it returns.
+func (r *run) advance() (sole *invocation, err *Error) {
+	for err == nil && r.result.Status == "" {
+		if sole, err = r.soleCall(); sole != nil || err != nil {
+			return sole, err
 		}
-		r.runner.pool.Yield(r.worker)
-		var err *Error
-		if events, err = r.nextEvents(events[:0]); err != nil || r.result.Status != "" {
-			return err
+		if r.events, err = r.nextEvents(r.events[:0]); err != nil || r.result.Status != "" {
+			break
 		}
 		if r.runner.pool.Resume(r.ctx, r.worker) != nil {
-			return r.expired()
+			return nil, r.expired()
 		}
+		err = r.turn(r.events)
 	}
+	return nil, err
 }
 
 func (r *run) release() {
@@ -88,8 +101,8 @@ func (r *run) turn(events []protocol.Event) *Error {
 			r.heard = true
 			failure = r.hear(&report)
 		}
-		// Calls that arrive together with the end of the run are never started.
-		if err == nil && failure == nil && !conn.Buffered() && report.Kind <= protocol.Idle {
+		// The calls of a program that goes on computing start at once.
+		if err == nil && failure == nil && !conn.Buffered() && report.Kind < protocol.Idle {
 			failure = r.dispatch()
 		}
 	}
@@ -107,6 +120,8 @@ func (r *run) turn(events []protocol.Event) *Error {
 		return r.autopsy(unsent)
 	case report.Kind == protocol.Failed:
 		return r.failure(&report.Failure)
+	case report.Kind == protocol.Idle:
+		r.runner.pool.Yield(r.worker)
 	}
 	return failure
 }
@@ -187,4 +202,12 @@ func (r *run) autopsy(unsent bool) *Error {
 	default:
 		return newError(CodeWorker, cause, "the worker process ended: %v", cause)
 	}
+}
+
+// workerGone explains a wait on the host that the run's end, or the worker's, cut short.
+func (r *run) workerGone() *Error {
+	if r.ended() {
+		return r.expired()
+	}
+	return r.autopsy(false)
 }

@@ -35,10 +35,9 @@ type Function struct {
 // that JavaScript values can be decoded into. It may return a value, an error,
 // both in that order, or nothing. Run reports any other fn as invalid.
 //
-// The program receives a promise. Calls run concurrently, each on its own
-// goroutine, and their context ends with the run. Arguments of the wrong type,
-// unknown fields and missing arguments that cannot be nil give a TypeError
-// without calling fn.
+// The program receives a promise. Calls run concurrently, and their context
+// ends with the run. Arguments of the wrong type, unknown fields and missing
+// arguments that cannot be nil give a TypeError without calling fn.
 //
 // Of a returned error the program learns only that the call failed, unless it is
 // or wraps a [github.com/paddock-sandbox/paddock/script/js.Error]. A panic fails

@@ -21,7 +21,7 @@ type invocation struct {
 	fn       Function
 	args     Value
 	limit    int
-	finished chan<- outcome
+	finished chan<- *outcome
 }
 
 type outcome struct {
@@ -70,7 +70,7 @@ func (in *invocation) run() {
 		}
 		o.at = time.Now()
 		o.duration, o.late = o.at.Sub(began), o.status == CallFailed && in.ctx.Err() != nil
-		in.finished <- o
+		in.finished <- &o
 	}()
 	v, err := in.fn.call(in.ctx, in.args)
 	if err != nil {

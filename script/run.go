@@ -16,7 +16,7 @@ import (
 
 const maxScope = 1024
 
-// run is one call of Run. Only that goroutine touches it.
+// run is one call of Run. One goroutine at a time touches it: see relay.
 type run struct {
 	runner  *Runner
 	caller  context.Context

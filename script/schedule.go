@@ -17,7 +17,7 @@ type schedule struct {
 	calls    []*call
 	queued   []*call // made and not started
 	running  int
-	finished chan outcome
+	finished chan *outcome
 	ready    []*call // finished and not delivered, in the order of finishing
 	recorded int     // bytes
 
@@ -71,23 +71,40 @@ func (r *run) addCall(report *protocol.Report) *Error {
 // dispatch starts as many queued calls as may be in flight.
 func (r *run) dispatch() *Error {
 	for len(r.queued) > 0 && r.running < r.limits.InFlight {
-		if r.ctx.Err() != nil {
-			return r.expired()
+		in, err := r.startCall()
+		if err != nil {
+			return err
 		}
-		if r.finished == nil {
-			r.finished = make(chan outcome, min(r.limits.InFlight, r.limits.Calls))
-		}
-		c := r.queued[0]
-		r.queued = r.queued[1:]
-		r.running++
-		c.Status = CallCanceled
-		go r.newInvocation(c).run()
+		go in.run()
 	}
 	return nil
 }
 
+// soleCall starts the queued call if nothing else can happen until it returns.
+func (r *run) soleCall() (*invocation, *Error) {
+	if len(r.queued) != 1 || r.running > 0 || r.idle.Blocked == protocol.None && (len(r.ready) > 0 || r.idle.Timer != protocol.None) {
+		return nil, nil
+	}
+	return r.startCall()
+}
+
+// startCall takes the first call off the queue. The caller must run it.
+func (r *run) startCall() (*invocation, *Error) {
+	if r.ctx.Err() != nil {
+		return nil, r.expired()
+	}
+	if r.finished == nil {
+		r.finished = make(chan *outcome, min(r.limits.InFlight, r.limits.Calls))
+	}
+	c := r.queued[0]
+	r.queued = r.queued[1:]
+	r.running++
+	c.Status = CallCanceled
+	return r.newInvocation(c), nil
+}
+
 // record takes in the outcome of a running call.
-func (r *run) record(o outcome) *Error {
+func (r *run) record(o *outcome) *Error {
 	r.running--
 	if o.late {
 		return r.expired()
@@ -179,10 +196,7 @@ func (r *run) sleep(wake time.Duration) *Error {
 	case <-r.ctx.Done():
 		return r.expired()
 	case <-r.worker.Exited():
-		if r.waiting = false; r.ended() {
-			return r.expired()
-		}
-		return r.autopsy(false)
+		return r.workerGone()
 	}
 }
 

@@ -18,11 +18,7 @@ func (vm *VM) Harden() {
 	vm.refuseDynamicCode()
 	vm.reportLimitsAsRangeErrors()
 
-	h := hardener{vm: vm, seen: map[uintptr]bool{global.ptr(): true}, plain: map[uintptr]bool{}}
-	// Nothing inherits from these in practice, and their methods are the hottest.
-	for _, name := range []string{"Math", "JSON", "Reflect"} {
-		h.plain[vm.lookup(name).ptr()] = true
-	}
+	h := hardener{vm: vm, seen: map[uintptr]bool{global.ptr(): true}, math: vm.lookup("Math")}
 	for _, key := range vm.ownKeys(global, lib.MJS_GPN_STRING_MASK) {
 		h.visit(vm.get(global, key))
 		lib.XJS_DefineProperty(vm.tls, vm.ctx, global.c(), uint32(key), Undefined.c(), Undefined.c(), Undefined.c(),
@@ -39,9 +35,9 @@ func (vm *VM) Harden() {
 }
 
 type hardener struct {
-	vm    *VM
-	seen  map[uintptr]bool
-	plain map[uintptr]bool // objects whose properties stay data properties
+	vm   *VM
+	seen map[uintptr]bool
+	math Value // keeps its data properties: nothing inherits from it, and its methods are the hottest
 }
 
 // visit leaks the references that it takes, so that built-ins are never collected.
@@ -53,7 +49,7 @@ func (h *hardener) visit(o Value) {
 	vm := h.vm
 	for _, key := range vm.ownKeys(o, lib.MJS_GPN_STRING_MASK|lib.MJS_GPN_SYMBOL_MASK) {
 		d, _ := vm.ownProperty(o, key)
-		if d.flags&(Writable|Configurable) == Writable|Configurable && !h.plain[o.ptr()] {
+		if d.flags&(Writable|Configurable) == Writable|Configurable && !o.Same(h.math) {
 			vm.allowOverride(o, key, d.value)
 		}
 		h.visit(d.value)

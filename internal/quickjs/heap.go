@@ -45,6 +45,7 @@ func (vm *VM) Reset() error {
 	clear(span[byte](start, int(min(h.peak, warmEnd)-start)))
 	copy(span[byte](h.base, len(h.image)), h.image)
 	vm.rejections.reset()
+	vm.stringifier, vm.parser = stringifier{}, parser{}
 	vm.interrupted = nil
 	return nil
 }

@@ -47,6 +47,8 @@ type VM struct {
 	imported    string  // the code that Import last returned
 	builtins    builtins
 	namespace   Value // prototype of namespaces
+	stringifier stringifier
+	parser      parser
 }
 
 // New boots a VM whose programs can use up to capacity bytes. It makes every
@@ -79,6 +81,8 @@ func New(capacity int64) (*VM, error) {
 	lib.XJS_SetModuleLoaderFunc(vm.tls, vm.rt, funcPointer(onResolveModule), funcPointer(onLoadModule), 0)
 	vm.defineClasses()
 	vm.findBuiltins()
+	vm.speedUpJSON()
+	vm.speedUpReplace()
 	return vm, nil
 }
 
