@@ -177,7 +177,10 @@ func (r *run) failure(f *protocol.Failure) *Error {
 	case f.Cause == protocol.OutOfMemory:
 		e = r.outOfMemory(nil)
 	case f.Call != protocol.None && f.Call < len(r.calls):
-		if e.cause = r.calls[f.Call].Err; errors.As(e.cause, new(outputError)) {
+		e.cause = r.calls[f.Call].Err
+		if errors.As(e.cause, new(*Error)) {
+			e.cause = nestedError{e.cause}
+		} else if errors.As(e.cause, new(outputError)) {
 			e.Code = CodeSerialization
 		}
 	}

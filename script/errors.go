@@ -1,6 +1,7 @@
 package script
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 )
@@ -83,3 +84,15 @@ func (e *Error) Is(target error) bool { return target == e.Code }
 
 // Unwrap returns the Go error behind e, or nil.
 func (e *Error) Unwrap() error { return e.cause }
+
+// nestedError hides the Code of a run that a host function started from
+// [errors.Is]: a caller that retries on CodeBusy must not repeat the outer run.
+type nestedError struct{ inner error }
+
+func (e nestedError) Error() string      { return e.inner.Error() }
+func (e nestedError) As(target any) bool { return errors.As(e.inner, target) }
+
+func (e nestedError) Is(target error) bool {
+	_, isCode := target.(Code)
+	return !isCode && errors.Is(e.inner, target)
+}

@@ -133,7 +133,7 @@ func (f Function) check(name string) error {
 //
 // A module whose name ends in .js or .mjs is JavaScript, and any other
 // TypeScript. Each load counts as a call of the function "import", and errors
-// are treated as those of a [Func].
+// are treated as those of a [Func], except that the program hears of [io/fs.ErrNotExist].
 type Loader func(ctx context.Context, name string) (string, error)
 
 const importFunction = "import"

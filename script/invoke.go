@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"runtime/debug"
+	"strings"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/protocol"
@@ -86,7 +88,11 @@ func (in *invocation) run() {
 }
 
 func (in *invocation) opaque() *js.Error {
-	return &js.Error{Name: "HostError", Message: in.info.Function + " failed on the host, which gives no details"}
+	what := in.info.Function
+	if what == importFunction {
+		what += " " + in.module()
+	}
+	return &js.Error{Name: "HostError", Message: what + " failed on the host, which gives no details"}
 }
 
 // visible returns what the program may learn of err.
@@ -97,8 +103,14 @@ func (in *invocation) visible(err error) *js.Error {
 	if public, ok := errors.AsType[*js.Error](err); ok && public != nil {
 		return public
 	}
+	if in.info.Function == importFunction && errors.Is(err, fs.ErrNotExist) {
+		return &js.Error{Name: "Error", Message: "there is no module " + in.module()}
+	}
 	return in.opaque()
 }
+
+// module returns the quoted name that an import asks for.
+func (in *invocation) module() string { return strings.Trim(in.args.String(), "[]") }
 
 func (in *invocation) reject(o *outcome, err error, seen *js.Error) {
 	raw, size, encodeErr := value.Encode(seen, max(in.limit, 2*protocol.MaxText))

@@ -3,6 +3,7 @@ package script
 import (
 	"bytes"
 	"encoding/json"
+	"reflect"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/script/js"
@@ -33,13 +34,19 @@ type Result struct {
 }
 
 // Decode stores the value of a completed run in what dst points to, as
-// [Value.Decode] does. For any other run it returns an error.
+// [Value.Decode] does. For any other run it returns an error, and likewise if
+// the value is undefined, unless dst points to a pointer, an interface or a Value.
 func (r *Result) Decode(dst any) error {
 	if r.Error != nil {
 		return r.Error
 	}
 	if r.Status != StatusCompleted {
 		return newError(CodeInvalid, nil, "the run is %s, and has no value", r.Status)
+	}
+	if t := reflect.TypeOf(dst); r.Value.isUndefined() && t != nil && t.Kind() == reflect.Pointer && t != reflect.TypeFor[*Value]() {
+		if kind := t.Elem().Kind(); kind != reflect.Pointer && kind != reflect.Interface {
+			return newError(CodeSerialization, nil, "the program returned nothing: a return is missing")
+		}
 	}
 	return r.Value.Decode(dst)
 }

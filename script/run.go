@@ -59,7 +59,7 @@ func (r *run) prepare(req Request) *Error {
 		return newError(CodeInvalid, nil, "%v", err)
 	case len(req.Scope) > maxScope:
 		return newError(CodeInvalid, nil, "the scope has %d bytes, and the limit is %d", len(req.Scope), maxScope)
-	case req.Language < Detect || req.Language > TypeScript:
+	case req.Language < LanguageAuto || req.Language > LanguageTypeScript:
 		return newError(CodeInvalid, nil, "there is no Language %d", req.Language)
 	case r.nesting > pool.MaxNesting:
 		return newError(CodeLimit, nil, "runs are nested deeper than the limit of %d", pool.MaxNesting)

@@ -38,11 +38,11 @@ type Language int
 
 // The languages.
 const (
-	// Detect reads a source as JavaScript unless it needs TypeScript. The one
-	// form that is valid as both, f<T>(x), is read as TypeScript.
-	Detect Language = iota
-	JavaScript
-	TypeScript
+	// LanguageAuto reads a source as JavaScript unless it needs TypeScript. The
+	// one form that is valid as both, f<T>(x), is read as TypeScript.
+	LanguageAuto Language = iota
+	LanguageJavaScript
+	LanguageTypeScript
 )
 
 // Request is a program to run.

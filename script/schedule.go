@@ -11,6 +11,9 @@ import (
 // What a clock reading and a timer's firing count towards Limits.LedgerBytes.
 const entryCost = 48
 
+// turnBytes is where a turn stops taking outcomes, which both ends must buffer.
+const turnBytes = 256 << 10
+
 // schedule decides when calls start and in which order the program hears of
 // outcomes and timers.
 type schedule struct {
@@ -164,7 +167,8 @@ func (r *run) deliverable(events []protocol.Event) (_ []protocol.Event, wake tim
 	if r.idle.Timer != protocol.None {
 		timer = time.Duration(r.idle.Timer) * time.Millisecond
 	}
-	for len(r.ready) > 0 && r.ready[0].due < timer {
+	for size := 0; len(r.ready) > 0 && r.ready[0].due < timer && size < turnBytes; {
+		size += len(r.ready[0].Value.bytes())
 		events = append(events, r.deliver(r.ready[0]))
 		r.ready = r.ready[1:]
 	}

@@ -2,6 +2,7 @@ package script
 
 import (
 	"github.com/paddock-sandbox/paddock/internal/value"
+	"github.com/paddock-sandbox/paddock/internal/wire"
 )
 
 // Value is an immutable copy of a JavaScript value. The zero Value is undefined.
@@ -40,3 +41,5 @@ func (v Value) String() string { return string(value.JSON(value.Raw(v))) }
 func (v Value) bytes() []byte { return value.Raw(v).Bytes() }
 
 func trustedValue(b []byte) Value { return Value(value.Trusted(b)) }
+
+func (v Value) isUndefined() bool { return wire.Tag(v.bytes()[0]) == wire.Undefined }

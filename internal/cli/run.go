@@ -73,7 +73,7 @@ func readProgram(ctx context.Context, req *script.Request, args []string) error 
 	}
 	req.Source = string(text)
 	if ext := filepath.Ext(path); ext == ".ts" || ext == ".mts" {
-		req.Language = script.TypeScript
+		req.Language = script.LanguageTypeScript
 	}
 	return err
 }

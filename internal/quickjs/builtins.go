@@ -18,6 +18,7 @@ type builtins struct {
 	dateToString, dateToISO          Value
 	dateExtras, extrasGet, extrasSet Value // a WeakMap from a Date to what its milliseconds cannot hold
 	newDate                          uintptr
+	callAsync                        callHook
 	now                              func() float64
 }
 

@@ -95,11 +95,12 @@ func onLoadModule(_ *libc.TLS, _, name, _ uintptr) uintptr {
 
 const moduleLinkOffset = unsafe.Offsetof(lib.TJSModuleDef{}.Flink)
 
-// isModuleFailure reports whether evaluating a module threw v.
-func (vm *VM) isModuleFailure(v Value) (found bool) {
+// moduleFailures borrows what the evaluation of modules has thrown.
+func (vm *VM) moduleFailures() (failures []Value) {
 	eachLink(&vm.context().Floaded_modules, func(link uintptr) {
-		thrown := at[lib.TJSModuleDef](link - moduleLinkOffset).Feval_exception
-		found = found || !Value(thrown).IsUndefined() && lib.XJS_SameValue(vm.tls, vm.ctx, thrown, v.c()) != 0
+		if thrown := Value(at[lib.TJSModuleDef](link - moduleLinkOffset).Feval_exception); !thrown.IsUndefined() {
+			failures = append(failures, thrown)
+		}
 	})
-	return found
+	return failures
 }

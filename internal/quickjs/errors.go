@@ -67,7 +67,10 @@ func (vm *VM) ThrowError(name, message string) Value {
 }
 
 // Catch returns the value that the last [Exception] stood for.
-func (vm *VM) Catch() Value { return Value(lib.XJS_GetException(vm.tls, vm.ctx)) }
+func (vm *VM) Catch() Value {
+	vm.checkInterrupt()
+	return Value(lib.XJS_GetException(vm.tls, vm.ctx))
+}
 
 // ErrorText returns the name and message of e, each cut soon after limit
 // bytes, without running program code.
@@ -113,9 +116,9 @@ func parseFrame(line string) (f Frame, ok bool) {
 	return f, true
 }
 
-// bytecodeOf returns the code that a frame runs, or nil for a built-in function.
-func bytecodeOf(frame *lib.TJSStackFrame) *lib.TJSFunctionBytecode {
-	switch fn := Value(frame.Fcur_func); fn.class() {
+// bytecodeOf returns the code of a function, or nil for a built-in one.
+func bytecodeOf(fn Value) *lib.TJSFunctionBytecode {
+	switch fn.class() {
 	case lib.EJS_CLASS_BYTECODE_FUNCTION, lib.EJS_CLASS_GENERATOR_FUNCTION,
 		lib.EJS_CLASS_ASYNC_FUNCTION, lib.EJS_CLASS_ASYNC_GENERATOR_FUNCTION:
 		return at[lib.TJSFunctionBytecode](*payload[uintptr](fn.ptr()))
@@ -132,18 +135,20 @@ func (vm *VM) Stack(limit int) []Frame {
 	var stack []Frame
 	for p := vm.runtime().Fcurrent_stack_frame; p != 0 && len(stack) < limit; p = at[lib.TJSStackFrame](p).Fprev_frame {
 		frame := at[lib.TJSStackFrame](p)
-		code := bytecodeOf(frame)
-		if code == nil || code.Fdebug.Fpc2line_buf == 0 {
-			continue
+		if code := bytecodeOf(Value(frame.Fcur_func)); code != nil && code.Fdebug.Fpc2line_buf != 0 {
+			stack = append(stack, vm.frame(code, frame.Fcur_pc-code.Fbyte_code_buf-1))
 		}
-		f := Frame{File: vm.atomName(Atom(code.Fdebug.Ffilename))}
-		if code.Ffunc_name != 0 {
-			f.Function = vm.atomName(Atom(code.Ffunc_name))
-		}
-		f.Line, f.Column = position(code, frame.Fcur_pc-code.Fbyte_code_buf-1)
-		stack = append(stack, f)
 	}
 	return stack
+}
+
+func (vm *VM) frame(code *lib.TJSFunctionBytecode, offset uintptr) Frame {
+	f := Frame{File: vm.atomName(Atom(code.Fdebug.Ffilename))}
+	if code.Ffunc_name != 0 {
+		f.Function = vm.atomName(Atom(code.Ffunc_name))
+	}
+	f.Line, f.Column = position(code, offset)
+	return f
 }
 
 // position looks an instruction up in a function's table of positions: the

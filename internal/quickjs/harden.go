@@ -18,6 +18,8 @@ func (vm *VM) Harden() {
 	vm.refuseDynamicCode()
 	vm.reportLimitsAsRangeErrors()
 
+	// The engine's own setter for this refuses on instances of a frozen prototype.
+	vm.allowOverride(vm.classProto(lib.EJS_CLASS_ITERATOR), lib.EJS_ATOM_constructor, Value(vm.context().Fiterator_ctor).Dup())
 	h := hardener{vm: vm, seen: map[uintptr]bool{global.ptr(): true}, math: vm.lookup("Math")}
 	for _, key := range vm.ownKeys(global, lib.MJS_GPN_STRING_MASK) {
 		h.visit(vm.get(global, key))
@@ -98,7 +100,7 @@ func setOverride(tls *libc.TLS, ctx uintptr, fn, this lib.TJSValue, argc int32, 
 	}
 	// As with a read-only property, only strict code hears of the failure.
 	if p := vm.runtime().Fcurrent_stack_frame; p != 0 {
-		if frame := at[lib.TJSStackFrame](p); bytecodeOf(frame) != nil && frame.Fjs_mode&lib.MJS_MODE_STRICT == 0 {
+		if frame := at[lib.TJSStackFrame](p); bytecodeOf(Value(frame.Fcur_func)) != nil && frame.Fjs_mode&lib.MJS_MODE_STRICT == 0 {
 			return Undefined.c()
 		}
 	}

@@ -46,7 +46,7 @@ func (vm *VM) Reset() error {
 	copy(span[byte](h.base, len(h.image)), h.image)
 	vm.rejections.reset()
 	vm.stringifier, vm.parser = stringifier{}, parser{}
-	vm.interrupted = nil
+	vm.started, vm.interrupted = nil, nil
 	return nil
 }
 

@@ -79,8 +79,7 @@ func (vm *VM) kindName(v Value) string {
 	if v.class() == lib.EJS_CLASS_PROXY {
 		return "Proxy"
 	}
-	classes := span[lib.TJSClass](vm.runtime().Fclass_array, int(vm.runtime().Fclass_count))
-	return vm.atomName(Atom(classes[v.class()].Fclass_name))
+	return vm.atomName(Atom(vm.class(v.class()).Fclass_name))
 }
 
 // className prefers the name of v's constructor.

@@ -36,6 +36,9 @@ func payload[T any](p uintptr) *T { return at[T](p + unsafe.Offsetof(lib.TJSObje
 
 func refCount(p uintptr) *int32 { return at[int32](p - 4) }
 
+// collectedKind says what a member of the collector's list is.
+func collectedKind(p uintptr) uint8 { return at[lib.TJSMallocBlockHeader](p-8).F__ccgo3 & 0x7f }
+
 // Bits of an object's first flag byte.
 const (
 	flagExotic    = 1 << 3

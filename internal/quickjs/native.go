@@ -64,18 +64,24 @@ func (vm *VM) newCallable(class uint32) Value {
 	return Value(lib.XJS_NewObjectProtoClass(vm.tls, vm.ctx, vm.context().Ffunction_proto, class))
 }
 
-// NewFunction returns a function that calls a registered Native with data.
-func (vm *VM) NewFunction(id NativeID, data int, name string, length int) Value {
+// NewFunction returns a function, as yet without a name, that calls a
+// registered Native with data.
+func (vm *VM) NewFunction(id NativeID, data int) Value {
 	fn := vm.newCallable(classNative)
 	*payload[nativePayload](fn.ptr()) = nativePayload{id, data}
-	vm.define(fn, lib.EJS_ATOM_length, Number(float64(length)), Configurable)
-	vm.define(fn, lib.EJS_ATOM_name, vm.NewString(name), Configurable)
 	return fn
 }
 
 // DefineMethod gives o a method, before the Snapshot.
 func (vm *VM) DefineMethod(o Value, name string, length int, fn Native) {
-	vm.Define(o, name, vm.NewFunction(vm.Register(fn), 0, name, length), Configurable|Writable)
+	vm.defineMethod(o, vm.NewAtom(name), name, length, fn)
+}
+
+func (vm *VM) defineMethod(o Value, key Atom, name string, length int, native Native) {
+	fn := vm.NewFunction(vm.Register(native), 0)
+	vm.define(fn, lib.EJS_ATOM_length, Number(float64(length)), Configurable)
+	vm.define(fn, lib.EJS_ATOM_name, vm.NewString(name), Configurable)
+	vm.define(o, key, fn, Configurable|Writable)
 }
 
 func callNative(_ *libc.TLS, _ uintptr, fn, this lib.TJSValue, argc int32, argv uintptr, _ int32) lib.TJSValue {
@@ -108,7 +114,7 @@ func (vm *VM) fetchingMethod(key uint32) bool {
 		return false
 	}
 	frame := at[lib.TJSStackFrame](p)
-	code := bytecodeOf(frame)
+	code := bytecodeOf(Value(frame.Fcur_func))
 	if code == nil {
 		return false
 	}

@@ -21,6 +21,10 @@ func (vm *VM) Global() Value { return Value(vm.context().Fglobal_obj) }
 // NewObject returns {}.
 func (vm *VM) NewObject() Value { return Value(lib.XJS_NewObject(vm.tls, vm.ctx)) }
 
+func (vm *VM) class(id uint16) *lib.TJSClass {
+	return &span[lib.TJSClass](vm.runtime().Fclass_array, int(vm.runtime().Fclass_count))[id]
+}
+
 func (vm *VM) classProto(class uint16) Value {
 	return span[Value](vm.context().Fclass_proto, int(vm.runtime().Fclass_count))[class]
 }

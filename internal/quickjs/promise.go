@@ -1,7 +1,8 @@
 package quickjs
 
 import (
-	"unsafe"
+	"maps"
+	"slices"
 
 	"modernc.org/libc"
 	lib "modernc.org/libquickjs"
@@ -91,77 +92,20 @@ func onRejection(_ *libc.TLS, _ uintptr, promise, _ lib.TJSValue, handled int32,
 }
 
 // UnhandledRejection borrows the reason of the first rejected promise that
-// still has no handler. A module's failure is its importer's to handle: the
-// engine leaves promises of its own rejected with it.
+// still has no handler.
 func (vm *VM) UnhandledRejection() (reason Value, found bool) {
-	first := 0
-	for p, place := range vm.rejections.order {
-		if _, v := State(objectValue(p)); (!found || place < first) && !vm.isModuleFailure(v) {
-			reason, first, found = v, place, true
+	order := vm.rejections.order
+	failures := vm.moduleFailures()
+	for _, p := range slices.SortedFunc(maps.Keys(order), func(a, b uintptr) int { return order[a] - order[b] }) {
+		_, reason = State(objectValue(p))
+		// For a module that throws, the engine leaves one promise of its own rejected.
+		before := len(failures)
+		failures = slices.DeleteFunc(failures, func(v Value) bool { return v == reason })
+		if len(failures) == before {
+			return reason, true
 		}
 	}
-	return reason, found
-}
-
-// Outrun reports whether the pending promise leads to one that was settled
-// without it, as the loser of a Promise.race does. That tells a promise that a
-// program gave up on from one that it forgot.
-func Outrun(promise Value) bool {
-	w := promiseWalk{seen: map[uintptr]bool{}}
-	w.add(promise)
-	for len(w.todo) > 0 && !w.settled {
-		d := promiseData(w.todo[len(w.todo)-1])
-		w.todo = w.todo[:len(w.todo)-1]
-		for i := range d.Fpromise_reactions {
-			eachLink(&d.Fpromise_reactions[i], func(link uintptr) {
-				r := at[lib.TJSPromiseReactionData](link)
-				w.follow(Value(r.Fhandler))
-				w.follow(Value(r.Fresolving_funcs[0]))
-			})
-		}
-	}
-	return w.settled
-}
-
-type promiseWalk struct {
-	todo    []Value
-	seen    map[uintptr]bool
-	settled bool
-}
-
-func (w *promiseWalk) add(promise Value) {
-	if state, _ := State(promise); state != Pending {
-		w.settled = true
-	} else if !w.seen[promise.ptr()] {
-		w.seen[promise.ptr()] = true
-		w.todo = append(w.todo, promise)
-	}
-}
-
-// follow adds the promise that calling fn would help to settle.
-func (w *promiseWalk) follow(fn Value) {
-	switch fn.class() {
-	case lib.EJS_CLASS_PROMISE_RESOLVE_FUNCTION, lib.EJS_CLASS_PROMISE_REJECT_FUNCTION:
-		w.add(Value(at[lib.TJSPromiseFunctionData](*payload[uintptr](fn.ptr())).Fpromise))
-	case lib.EJS_CLASS_ASYNC_FUNCTION_RESOLVE, lib.EJS_CLASS_ASYNC_FUNCTION_REJECT:
-		w.follow(Value(at[lib.TJSAsyncFunctionState](*payload[uintptr](fn.ptr())).Fresolving_funcs[0]))
-	case lib.EJS_CLASS_C_FUNCTION_DATA: // an element of Promise.all or its kin
-		p := *payload[uintptr](fn.ptr())
-		record := at[lib.TJSCFunctionDataRecord](p)
-		for _, v := range span[Value](p+unsafe.Sizeof(*record), int(record.Fdata_len)) {
-			if v.class() != lib.EJS_CLASS_C_FUNCTION_DATA {
-				w.follow(v)
-			}
-		}
-	}
-}
-
-// ResolvedBy borrows the promise whose resolve function is fn, if it is one.
-func ResolvedBy(fn Value) (Value, bool) {
-	if fn.class() != lib.EJS_CLASS_PROMISE_RESOLVE_FUNCTION {
-		return Undefined, false
-	}
-	return Value(at[lib.TJSPromiseFunctionData](*payload[uintptr](fn.ptr())).Fpromise), true
+	return Undefined, false
 }
 
 // IsPromise reports whether v is a native promise.

@@ -12,7 +12,7 @@ import (
 func (vm *VM) speedUpReplace() {
 	proto := vm.classProto(lib.EJS_CLASS_REGEXP)
 	replace, exec := vm.get(proto, lib.EJS_ATOM_Symbol_replace), vm.get(proto, lib.EJS_ATOM_exec)
-	id := vm.Register(func(_ int, this Value, args []Value) Value {
+	vm.defineMethod(proto, lib.EJS_ATOM_Symbol_replace, "[Symbol.replace]", 2, func(_ int, this Value, args []Value) Value {
 		unchanged := this.class() == lib.EJS_CLASS_REGEXP && object(this.ptr()).Fshape == vm.context().Fregexp_shape
 		if !unchanged || !slots(this.ptr())[0].IsNumber() || !Arg(args, 0).IsString() || !Arg(args, 1).IsString() {
 			return vm.Call(replace, this, args...)
@@ -27,5 +27,4 @@ func (vm *VM) speedUpReplace() {
 		vm.Free(exec)
 		return result
 	})
-	vm.define(proto, lib.EJS_ATOM_Symbol_replace, vm.NewFunction(id, 0, "[Symbol.replace]", 2), Configurable|Writable)
 }

@@ -42,9 +42,10 @@ type VM struct {
 	heap        heap
 	natives     []Native
 	rejections  rejections
-	interrupted *Abort  // why Poll stopped the program, while the engine unwinds
-	compiler    uintptr // the engine's compiler, which is detached while programs run
-	imported    string  // the code that Import last returned
+	started     Watchlist // async functions that suspended
+	interrupted *Abort    // why Poll stopped the program, while the engine unwinds
+	compiler    uintptr   // the engine's compiler, which is detached while programs run
+	imported    string    // the code that Import last returned
 	builtins    builtins
 	namespace   Value // prototype of namespaces
 	stringifier stringifier
@@ -81,6 +82,8 @@ func New(capacity int64) (*VM, error) {
 	lib.XJS_SetModuleLoaderFunc(vm.tls, vm.rt, funcPointer(onResolveModule), funcPointer(onLoadModule), 0)
 	vm.defineClasses()
 	vm.findBuiltins()
+	vm.watchAsyncFunctions()
+	vm.guardPromises()
 	vm.speedUpJSON()
 	vm.speedUpReplace()
 	return vm, nil
@@ -162,8 +165,7 @@ func (vm *VM) newestEngineError() (Value, bool) {
 		if p == uintptr(unsafe.Pointer(head)) {
 			break
 		}
-		isObject := at[lib.TJSMallocBlockHeader](p-8).F__ccgo3&0x7f == lib.EJS_GC_OBJ_TYPE_JS_OBJECT
-		if isObject && vm.IsEngineLimit(objectValue(p)) {
+		if collectedKind(p) == lib.EJS_GC_OBJ_TYPE_JS_OBJECT && vm.IsEngineLimit(objectValue(p)) {
 			return objectValue(p), true
 		}
 		p = at[lib.Tlist_head](p).Fprev

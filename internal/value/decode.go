@@ -14,6 +14,9 @@ import (
 // leaves room for the costliest plain data, tiny objects decoded as Go maps.
 var decodeBudget = budget{base: 32 << 20, perByte: 64}
 
+// argumentBudget has a small base, since a run's calls are decoded many at once.
+var argumentBudget = budget{base: 1 << 20, perByte: 64}
+
 // Decode stores r in the value that dst points to. Nothing stored aliases r,
 // other than a Raw.
 //
@@ -51,7 +54,7 @@ func Decode(r Raw, dst any) error {
 // argument are errors. They are fit for the guest to read: they name no Go
 // type, and quote an unmarshaler's error only if that is a *js.Error.
 func DecodeArgs(args Raw, dst []reflect.Value, variadic bool) error {
-	d := decoder{walker: newWalker(args, decodeBudget), strict: true, forGuest: true}
+	d := decoder{walker: newWalker(args, argumentBudget), strict: true, forGuest: true}
 	if tag, _ := d.Tag(); tag != wire.Array {
 		return d.mismatch(0, "an array of arguments")
 	}

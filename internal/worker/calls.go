@@ -12,17 +12,9 @@ import (
 type call struct {
 	name     string
 	stack    []quickjs.Frame
-	deferred quickjs.Deferred // holds the promise, and so its value, until that is observed
-	state    callState
+	deferred quickjs.Deferred // while pending
+	pending  bool             // asynchronous and unanswered
 }
-
-type callState byte
-
-const (
-	finished   callState = iota // or synchronous
-	pending                     // the host has not answered
-	unobserved                  // answered before anything awaited it
-)
 
 // raised is an error that the worker made, recognised by its identity if the
 // program lets it through.
@@ -59,12 +51,15 @@ func (r *run) installFunctions() {
 		vm.Define(objects[parent], path[dot+1:], v, quickjs.Enumerable)
 	}
 	for i, f := range r.start.Functions {
-		fn := vm.NewFunction(r.worker.callHost, i, f.Name, 0)
+		fn := vm.NewFunction(r.worker.callHost, i)
 		place(f.Name, fn)
 		// A member with dots in its name also answers to group["a.b"].
 		if root, member, _ := strings.Cut(f.Name, "."); strings.Contains(member, ".") {
 			vm.Define(objects[root], member, fn.Dup(), 0)
 		}
+	}
+	for _, f := range r.start.Functions {
+		vm.Define(objects[f.Name], "name", vm.NewString(f.Name), 0) // unless a member is called that
 	}
 	delete(objects, "")
 	for _, o := range objects {
@@ -87,7 +82,7 @@ func (r *run) callHost(function int, args []quickjs.Value) quickjs.Value {
 		return quickjs.Exception
 	}
 	c := &r.calls[r.addCall(f.Name, report)]
-	c.deferred, c.state = deferred, pending
+	c.deferred, c.pending = deferred, true
 	r.waiting++
 	return deferred.Promise.Dup()
 }
@@ -159,57 +154,42 @@ func (r *run) outcome(event protocol.Event) (v quickjs.Value, rejected bool) {
 }
 
 func (r *run) settle(event protocol.Event) {
-	if event.Call >= len(r.calls) || r.calls[event.Call].state != pending {
+	if event.Call >= len(r.calls) || !r.calls[event.Call].pending {
 		r.fail(protocol.Diverged, "call %d was not made", event.Call+1)
 	}
 	v, rejected := r.outcome(event)
-	r.vm.Settle(r.calls[event.Call].deferred, v, rejected)
+	deferred := r.calls[event.Call].deferred
+	r.calls[event.Call].pending = false
 	r.waiting--
-	c := &r.calls[event.Call]
-	if c.state = unobserved; quickjs.Observed(c.deferred.Promise) {
-		r.release(event.Call)
-	} else {
-		r.unobserved = append(r.unobserved, event.Call)
+	r.vm.Settle(deferred, v, rejected)
+	if quickjs.Observed(deferred.Promise) {
+		r.vm.Free(deferred.Promise)
+		return
 	}
-	r.sweep()
-}
-
-func (r *run) release(id int) {
-	r.calls[id].state = finished
-	r.vm.Free(r.calls[id].deferred.Promise)
-}
-
-// sweep lets go of results that the program has since taken, a few at a time so
-// that many unobserved calls cost linear time.
-func (r *run) sweep() {
-	for range min(len(r.unobserved), 4) {
-		id := r.unobserved[0]
-		if r.unobserved = r.unobserved[1:]; quickjs.Observed(r.calls[id].deferred.Promise) {
-			r.release(id)
-		} else {
-			r.unobserved = append(r.unobserved, id)
-		}
-	}
+	r.vm.Watch(&r.unobserved, quickjs.Watched{Promise: deferred.Promise, Number: event.Call}, quickjs.Observed)
 }
 
 // checkAwaited fails a program that returns and leaves work behind by mistake.
-func (r *run) checkAwaited() {
-	forgotten := func(stack []quickjs.Frame, message string) {
-		r.vm.Abort(&failure{cause: protocol.Unawaited, message: message, stack: stack, call: protocol.None})
+func (r *run) checkAwaited(main quickjs.Value) {
+	const callbacks = " (forEach, filter and their like do not wait for an async callback: use for...of or Promise.all)"
+	forgotten := func(stack []quickjs.Frame, what, advice string) {
+		r.vm.Abort(&failure{cause: protocol.Unawaited, message: what + ": an await is missing" + advice, stack: stack, call: protocol.None})
+	}
+	for _, w := range r.unobserved {
+		if c := r.calls[w.Number]; !quickjs.Observed(w.Promise) {
+			forgotten(c.stack, "nothing awaited the call to "+c.name, "")
+		}
 	}
 	for _, c := range r.calls {
 		switch {
-		case c.state == finished:
+		case !c.pending:
 		case !quickjs.Observed(c.deferred.Promise):
-			forgotten(c.stack, "nothing awaited the call to "+c.name+": an await is missing")
-		case c.state == pending && !quickjs.Outrun(c.deferred.Promise):
-			forgotten(c.stack, "the program returned before the call to "+c.name+" had finished: an await is missing"+
-				" (forEach does not wait for an async callback; use for...of or Promise.all)")
+			forgotten(c.stack, "nothing awaited the call to "+c.name, "")
+		case !quickjs.Outrun(c.deferred.Promise):
+			forgotten(c.stack, "the program returned before the call to "+c.name+" had finished", callbacks)
 		}
 	}
-	for _, t := range r.timers.queue {
-		if promise, ok := quickjs.ResolvedBy(t.callback); ok && !quickjs.Outrun(promise) {
-			forgotten(t.stack, "the program returned before a timer's promise was settled: an await is missing")
-		}
+	if frame, ok := r.vm.Forgotten(main); ok {
+		forgotten([]quickjs.Frame{frame}, strings.TrimSpace("nothing awaited the async function "+frame.Function), callbacks)
 	}
 }

@@ -17,15 +17,21 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/quickjs"
 )
 
-const (
-	// maxGoStack holds the deepest permitted recursion on every architecture.
-	maxGoStack = 256 << 20
-	// overhead is the memory that a worker may map beside the heap and a copy of
-	// it: the native stack while it doubles, call frames, the TypeScript parser.
-	overhead = 2*maxGoStack + 64<<20
-	// restingMemory is how much the Go runtime may hold before the worker retires.
-	restingMemory = 24 << 20
-)
+// restingMemory is how much the Go runtime may hold before the worker retires.
+const restingMemory = 24 << 20
+
+// maxGoStack holds the deepest permitted recursion, whose frames are much larger
+// on arm64.
+func maxGoStack() int {
+	if runtime.GOARCH == "amd64" {
+		return 64 << 20
+	}
+	return 256 << 20
+}
+
+// overhead is the memory that a worker may map beside the heap and a copy of it:
+// the native stack while it doubles, call frames, the TypeScript parser.
+func overhead() int { return 2*maxGoStack() + 64<<20 }
 
 // RunIfAsked serves a host and exits, if the arguments say that the process is
 // a worker. Otherwise it returns.
@@ -58,14 +64,14 @@ func serve(args []string) error {
 	}
 	runtime.GOMAXPROCS(1)
 	debug.SetGCPercent(50)
-	debug.SetMaxStack(maxGoStack)
+	debug.SetMaxStack(maxGoStack())
 	time.Local = time.UTC
 
 	w := &worker{pipes: openPipes(numbers[0], numbers[1])}
 	w.conn = protocol.NewConn(w.pipes, w.pipes)
 	err := w.boot(int64(numbers[2]))
 	if err == nil {
-		err = confine.Self(confine.Options{Read: numbers[0], Write: numbers[1], Memory: uint64(numbers[2]) + overhead})
+		err = confine.Self(confine.Options{Read: numbers[0], Write: numbers[1], Memory: uint64(numbers[2] + overhead())})
 	}
 	hello := protocol.Report{Kind: protocol.Hello, Version: protocol.Version}
 	if err != nil {
@@ -102,6 +108,7 @@ func (w *worker) boot(capacity int64) error {
 	w.installConsole()
 	w.installClock()
 	w.installTimers()
+	installExtras(vm)
 	vm.Harden()
 	vm.Snapshot()
 	return nil
@@ -117,8 +124,12 @@ func (w *worker) serveOne() error {
 	if err != nil {
 		return err
 	}
+	grown := w.run.tookLong() && hasGrown()
+	if report == nil && grown {
+		return io.EOF // no report can ask for retirement; the host allows for an idle worker's death
+	}
 	if report != nil {
-		report.PeakMemory, report.Retire = int(w.vm.PeakMemory()), w.run.tookLong() && hasGrown()
+		report.PeakMemory, report.Retire = int(w.vm.PeakMemory()), grown
 		w.conn.SendReport(report)
 		if err := w.conn.Flush(); err != nil {
 			return err

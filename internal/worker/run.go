@@ -24,14 +24,14 @@ type run struct {
 	modules    map[string]string // code by name
 	groups     []group
 	calls      []call
-	waiting    int   // calls that are pending
-	unobserved []int // calls in that state
+	waiting    int               // calls that are pending
+	unobserved quickjs.Watchlist // calls that were answered before anything awaited them
 	raised     []raised
 	lacked     [2]string // the group and the name of the last member that a program read in vain
 	console    consoleState
 	clock      clock
 	timers     timers
-	races      []quickjs.Value
+	races      quickjs.Watchlist
 }
 
 // Reasons for which a run is aborted, beside a *failure.
@@ -54,6 +54,9 @@ func (r *run) execute() (*protocol.Report, error) {
 		promise, result := r.launch()
 		r.loop(promise)
 		value = r.encodeResult(result())
+		r.runJobs() // getters in the result may have started more
+		r.checkRejections()
+		r.checkAwaited(promise)
 	})
 	if abort != nil {
 		if gone := (hostGone{}); errors.As(abort.Reason, &gone) {
@@ -112,7 +115,6 @@ func (r *run) runJobs() {
 	}
 }
 
-// encodeResult comes before the checks, because getters may still make calls.
 func (r *run) encodeResult(result quickjs.Value) []byte {
 	value, err := r.vm.Encode(result, r.start.Limits.Result)
 	switch {
@@ -124,9 +126,6 @@ func (r *run) encodeResult(result quickjs.Value) []byte {
 	default:
 		r.fail(protocol.Unserializable, "%s", cannotCross("result"+err.Path(), err))
 	}
-	r.runJobs()
-	r.checkRejections()
-	r.checkAwaited()
 	return value
 }
 
@@ -150,13 +149,14 @@ func (r *run) idle(blocked int) {
 
 func (r *run) nextTurn() {
 	ok, err := r.conn.ReadTurn(&r.turn)
+	r.turnBegan = time.Now()
 	if err != nil {
 		r.vm.Abort(hostGone{err})
 	}
 	if !ok {
 		r.vm.Abort(errAbandoned)
 	}
-	r.turnBegan, r.pipes.spin = time.Now(), r.turn.Spin
+	r.pipes.spin = r.turn.Spin
 	for _, event := range r.turn.Events {
 		if !event.Sync {
 			r.inbox = append(r.inbox, event)

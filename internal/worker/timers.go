@@ -20,7 +20,6 @@ type timer struct {
 	due, interval    int64 // interval is 0 for a timeout
 	callback         quickjs.Value
 	args             []quickjs.Value
-	stack            []quickjs.Frame
 }
 
 // timers is a heap, by due time and then by the order of setting. The host
@@ -79,9 +78,8 @@ func (w *worker) installTimers() {
 		original := vm.Get(promise, name)
 		vm.DefineMethod(promise, name, 1, func(_ int, this quickjs.Value, args []quickjs.Value) quickjs.Value {
 			race := vm.Call(original, this, args...)
-			if r := w.run; race.IsPromise() {
-				r.racing()
-				r.races = append(r.races, race.Dup())
+			if race.IsPromise() {
+				vm.Watch(&w.run.races, quickjs.Watched{Promise: race.Dup()}, func(p quickjs.Value) bool { return !quickjs.IsPending(p) })
 			}
 			return race
 		})
@@ -91,10 +89,10 @@ func (w *worker) installTimers() {
 // racing reports whether a Promise.race or Promise.any is undecided.
 func (r *run) racing() bool {
 	for last := len(r.races) - 1; last >= 0; last-- {
-		if state, _ := quickjs.State(r.races[last]); state == quickjs.Pending {
+		if quickjs.IsPending(r.races[last].Promise) {
 			return true
 		}
-		r.vm.Free(r.races[last])
+		r.vm.Free(r.races[last].Promise)
 		r.races = r.races[:last]
 	}
 	return false
@@ -119,7 +117,7 @@ func (r *run) setTimer(args []quickjs.Value, repeats bool) quickjs.Value {
 	timers.count++
 	t := &timer{
 		id: timers.count, order: timers.count, due: r.timerBase() + wait,
-		callback: args[0].Dup(), args: slices.Clone(args[min(2, len(args)):]), stack: vm.Stack(4),
+		callback: args[0].Dup(), args: slices.Clone(args[min(2, len(args)):]),
 	}
 	for _, arg := range t.args {
 		arg.Dup()

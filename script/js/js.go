@@ -46,3 +46,9 @@ type Binary struct {
 	// Data holds a whole number of elements, each little-endian.
 	Data []byte
 }
+
+// MarshalJSON gives null, for hosts that pass arguments on as JSON.
+func (Undefined) MarshalJSON() ([]byte, error) { return []byte("null"), nil }
+
+// MarshalJSON gives null, as JSON.stringify does.
+func (Hole) MarshalJSON() ([]byte, error) { return []byte("null"), nil }
