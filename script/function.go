@@ -25,10 +25,9 @@ type Functions map[string]Function
 
 // Function is a Go function that programs can call. Make one with [Func].
 type Function struct {
-	call       func(ctx context.Context, args Value) (any, error)
-	sync       bool
-	idempotent bool
-	err        error
+	call func(ctx context.Context, args Value) (any, error)
+	sync bool
+	err  error
 }
 
 // Func adapts fn, which may take a [context.Context] and then any parameters

@@ -110,7 +110,7 @@ func TestFailedRunKeepsLogsAndCalls(t *testing.T) {
 		Source: `console.warn('first'); await tools.inc(1); await tools.refuse('no').catch(() => {})
 			await Promise.race([tools.never(), tools.after(5, 0)]); ping(); throw new Error('end')`,
 	})
-	if wantCode(t, err, script.CodeException, "end") != res.Error || res.Decode(new(any)) == nil {
+	if wantCode(t, err, script.CodeException, "end") != *res.Error || res.Decode(new(any)) == nil {
 		t.Error("the result must carry the error, and no value")
 	}
 	var printed struct {
@@ -225,8 +225,8 @@ func TestBadRequests(t *testing.T) {
 		{script.Request{Functions: script.Functions{"a": script.Func(func() (a, b int) { return })}}, script.CodeInvalid, "at most a value"},
 		{script.Request{Functions: script.Functions{"a..b": ok}}, script.CodeInvalid, "empty"},
 		{script.Request{Functions: script.Functions{strings.Repeat("a", 257): ok}}, script.CodeInvalid, "256 bytes"},
-		{script.Request{Limits: script.Limits{Calls: -1}}, script.CodeInvalid, "Limits.Calls is -1"},
-		{script.Request{Limits: script.Limits{StackDepth: 1 << 20}}, script.CodeInvalid, "Limits.StackDepth"},
+		{script.Request{Limits: script.Limits{Calls: -1}}, script.CodeInvalid, "limit Calls is -1"},
+		{script.Request{Limits: script.Limits{StackDepth: 1 << 20}}, script.CodeInvalid, "limit StackDepth"},
 		{script.Request{Scope: strings.Repeat("s", 1025)}, script.CodeInvalid, "scope"},
 		{script.Request{Language: 9}, script.CodeInvalid, "Language"},
 		{script.Request{Source: "1\n'é\xff'"}, script.CodeSyntax, "not valid UTF-8 (line 2, column 3)"},
@@ -239,7 +239,7 @@ func TestBadRequests(t *testing.T) {
 		}
 	}
 	for text, config := range map[string]script.Config{
-		"GuestPath": {GuestPath: "/no/such/guest"}, "MaxWorkers": {MaxWorkers: -1}, "Limits.Timeout": {Limits: script.Limits{Timeout: -1}},
+		"GuestPath": {GuestPath: "/no/such/guest"}, "MaxWorkers": {MaxWorkers: -1}, "limit Timeout": {Limits: script.Limits{Timeout: -1}},
 	} {
 		_, err := script.NewRunner(config)
 		wantCode(t, err, script.CodeInvalid, text)

@@ -72,7 +72,7 @@ func (l Limits) over(base Limits) (Limits, error) {
 
 func bounded[T int | time.Duration](err *error, name string, v, base, most T) T {
 	if v < 0 || v > most {
-		*err = fmt.Errorf("Limits.%s is %v: it must be between 0 (the default) and %v", name, v, most)
+		*err = fmt.Errorf("the limit %s is %v: it must be between 0 (the default) and %v", name, v, most)
 	}
 	return cmp.Or(v, base)
 }

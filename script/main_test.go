@@ -94,13 +94,13 @@ func wantValue(t testing.TB, res *script.Result, want string) {
 	}
 }
 
-func wantCode(t testing.TB, err error, code script.Code, text string) *script.Error {
+func wantCode(t testing.TB, err error, code script.Code, text string) script.Error {
 	t.Helper()
 	e, ok := errors.AsType[*script.Error](err)
 	if !ok || e.Code != code || !errors.Is(e, code) || !strings.Contains(e.Error(), text) {
 		t.Fatalf("got %v, want the code %s and the text %q", err, code, text)
 	}
-	return e
+	return *e
 }
 
 func workers() []int {

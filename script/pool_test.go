@@ -55,7 +55,8 @@ func TestHostFunctionStartsARun(t *testing.T) {
 		t.Error("the outer run's error matches an inner run's code")
 	}
 	for range 9 {
-		err = errors.Unwrap(wantCode(t, err, script.CodeException, ""))
+		outer := wantCode(t, err, script.CodeException, "")
+		err = outer.Unwrap()
 	}
 	wantCode(t, err, script.CodeLimit, "nested deeper")
 }

@@ -118,7 +118,7 @@ func verify() error {
 	_, socket := unix.Socket(-1, 0, 0)
 	for name, err := range map[string]error{"open": open, "socket": socket, "execve": unix.Exec("", nil, nil)} {
 		if !errors.Is(err, unix.EPERM) {
-			return fmt.Errorf("the seccomp filter is not in force: %s gave %v", name, err)
+			return fmt.Errorf("the seccomp filter is not in force: %s gave %w", name, err)
 		}
 	}
 	return nil

@@ -164,7 +164,8 @@ func position(code *lib.TJSFunctionBytecode, offset uintptr) (line, column int) 
 	signed := func() int { v := next(); return v>>1 ^ -(v & 1) }
 	line, column = next()+1, next()+1
 	for pc := 0; len(table) > 0 && offset < uintptr(code.Fbyte_code_len); {
-		step, lines := int(table[0]), 0
+		var lines int
+		step := int(table[0])
 		if table = table[1:]; step == 0 {
 			pc += next()
 			lines = signed()

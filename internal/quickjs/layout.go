@@ -53,7 +53,7 @@ type arrayPayload struct {
 }
 
 type cFunctionPayload struct {
-	realm, fn uintptr
+	_, fn uintptr
 }
 
 func shapeOf(p uintptr) *lib.TJSShape { return at[lib.TJSShape](object(p).Fshape) }

@@ -55,11 +55,20 @@ type worker struct {
 }
 
 func serve(args []string) error {
+	w, err := start(args)
+	for err == nil {
+		err = w.serveOne()
+	}
+	return err
+}
+
+// start boots, confines the process, and then greets the host.
+func start(args []string) (*worker, error) {
 	var numbers [3]int
 	for i, arg := range args {
 		var err error
 		if numbers[i], err = strconv.Atoi(arg); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	runtime.GOMAXPROCS(1)
@@ -78,11 +87,7 @@ func serve(args []string) error {
 		hello.Text = err.Error()
 	}
 	w.conn.SendReport(&hello)
-	err = errors.Join(err, w.conn.Flush())
-	for err == nil {
-		err = w.serveOne()
-	}
-	return err
+	return w, errors.Join(err, w.conn.Flush())
 }
 
 // boot builds the heap image that every run starts from.

@@ -81,7 +81,7 @@ func ends(err error, steps *int) bool {
 	if *steps--; *steps < 0 {
 		return false
 	}
-	switch err := err.(type) {
+	switch err := err.(type) { //nolint:errorlint // one step of the chain at a time
 	case interface{ next() error }: // *Error, and types that embed it
 		return ends(err.next(), steps)
 	case interface{ Unwrap() error }:

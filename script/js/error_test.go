@@ -25,7 +25,7 @@ func TestErrorText(t *testing.T) {
 func TestErrorf(t *testing.T) {
 	err := js.Errorf("row %d: %w", 3, io.EOF)
 	e, ok := errors.AsType[*js.Error](err)
-	if !ok || e.Name != "Error" || e.Message != "row 3: EOF" || e.Cause != nil || errors.Unwrap(e) != io.EOF {
+	if !ok || e.Name != "Error" || e.Message != "row 3: EOF" || e.Cause != nil || errors.Unwrap(e) != io.EOF { //nolint:errorlint // the very same error
 		t.Fatalf("got %#v", err)
 	}
 	e.Cause = fs.ErrClosed
