@@ -37,8 +37,7 @@ func (r *run) converse() *Error {
 		}()
 	}
 	r.worker.Conn.SendStart(&r.start)
-	r.startClock()
-	if err := r.turn(nil); err != nil {
+	if err := r.catchUp(); err != nil {
 		return err
 	}
 	sole, err := r.advance()
@@ -55,7 +54,11 @@ func (r *run) advance() (sole *invocation, err *Error) {
 		if sole, err = r.soleCall(); sole != nil || err != nil {
 			return sole, err
 		}
-		if r.events, err = r.nextEvents(r.events[:0]); err != nil || r.result.Status != "" {
+		if r.events, err = r.nextEvents(r.events[:0]); err != nil {
+			break
+		}
+		if len(r.events) == 0 {
+			r.result.Status = StatusInterrupted
 			break
 		}
 		if r.runner.pool.Resume(r.ctx, r.worker) != nil {
@@ -67,7 +70,7 @@ func (r *run) advance() (sole *invocation, err *Error) {
 }
 
 func (r *run) release() {
-	if r.waiting {
+	if r.waiting && !r.idle.Retire {
 		r.worker.Conn.SendAbandon()
 		// A worker that stopped reading could let the pipe fill.
 		r.watchdog.Reset(killGrace)
@@ -146,10 +149,10 @@ func (r *run) hear(report *protocol.Report) *Error {
 		}
 		r.result.Logs = append(r.result.Logs, Log{protocol.Levels[report.Level], report.Text})
 	case protocol.Idle:
-		if b := report.Blocked; b != protocol.None && (b >= len(r.calls) || !r.calls[b].fn.sync || r.calls[b].delivered) {
+		if b := report.Blocked; b != protocol.None && (b >= len(r.calls) || !r.calls[b].fn.sync || r.calls[b].delivered && !r.replaying) {
 			return misbehaved(protocol.Violation("it waits for no synchronous call"))
 		}
-		r.idle, r.waiting = *report, true
+		r.idle, r.waiting, r.idleAt = *report, true, r.elapsed()
 	case protocol.Done:
 		r.result.Status, r.result.Value, r.sound = StatusCompleted, trustedValue(report.Value), !report.Retire
 	case protocol.Failed:
@@ -176,6 +179,8 @@ func (r *run) failure(f *protocol.Failure) *Error {
 		e = r.expired()
 	case f.Cause == protocol.OutOfMemory:
 		e = r.outOfMemory(nil)
+	case f.Cause == protocol.Diverged:
+		e = r.diverged("%s", f.Message)
 	case f.Call != protocol.None && f.Call < len(r.calls):
 		e.cause = r.calls[f.Call].Err
 		if errors.As(e.cause, new(*Error)) {

@@ -25,9 +25,10 @@ type Functions map[string]Function
 
 // Function is a Go function that programs can call. Make one with [Func].
 type Function struct {
-	call func(ctx context.Context, args Value) (any, error)
-	sync bool
-	err  error
+	call       func(ctx context.Context, args Value) (any, error)
+	sync       bool
+	idempotent bool
+	err        error
 }
 
 // Func adapts fn, which may take a [context.Context] and then any parameters
@@ -94,6 +95,13 @@ func (f Function) Sync() Function {
 	return f
 }
 
+// Idempotent returns a copy of f that may be called again if a resume stopped
+// while it was running. Any other function's outcome is then unknown.
+func (f Function) Idempotent() Function {
+	f.idempotent = true
+	return f
+}
+
 // table returns the functions in the order of their names, as the worker needs them.
 func (fs Functions) table() ([]protocol.Function, error) {
 	if len(fs) > maxFunctions {
@@ -136,31 +144,3 @@ func (f Function) check(name string) error {
 type Loader func(ctx context.Context, name string) (string, error)
 
 const importFunction = "import"
-
-// CallInfo describes the call that a host function is serving.
-type CallInfo struct {
-	// RunID is [Result.RunID].
-	RunID string
-	// ID is [Call.ID].
-	ID int
-	// Function is the name under which the function was called.
-	Function string
-	// Scope is [Request.Scope].
-	Scope string
-}
-
-type callKey struct{}
-
-// callContext is what a host function's context carries.
-type callContext struct {
-	info    CallInfo
-	nesting int
-}
-
-// CallFrom returns the call that ctx was given to, and false if there is none.
-func CallFrom(ctx context.Context) (CallInfo, bool) {
-	if c, ok := ctx.Value(callKey{}).(*callContext); ok {
-		return c.info, true
-	}
-	return CallInfo{}, false
-}

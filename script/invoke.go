@@ -21,7 +21,6 @@ type invocation struct {
 	callContext
 	ctx      context.Context
 	fn       Function
-	args     Value
 	limit    int
 	finished chan<- *outcome
 }
@@ -44,8 +43,8 @@ type outputError struct{ error }
 func (e outputError) Unwrap() error { return e.error }
 
 func (r *run) newInvocation(c *call) *invocation {
-	in := &invocation{fn: c.fn, args: c.Arguments, limit: r.limits.OutputBytes, finished: r.finished}
-	in.callContext = callContext{CallInfo{RunID: r.result.RunID, ID: c.ID, Function: c.Function, Scope: r.scope}, r.nesting}
+	in := &invocation{fn: c.fn, limit: r.limits.OutputBytes, finished: r.finished}
+	in.callContext = callContext{CallInfo{RunID: r.result.RunID, ID: c.ID, Function: c.Function, Scope: r.scope, Labels: r.labels, Answers: c.answers}, c.Arguments, r.nesting}
 	in.ctx = context.WithValue(r.ctx, callKey{}, &in.callContext)
 	if c.Function == importFunction {
 		in.limit = r.limits.SourceBytes + 8 // a string's tag and length
@@ -75,16 +74,29 @@ func (in *invocation) run() {
 		in.finished <- &o
 	}()
 	v, err := in.fn.call(in.ctx, in.args)
-	if err != nil {
+	status := CallCompleted
+	if asked, ok := errors.AsType[*interrupt](err); ok {
+		status, v = CallInterrupted, asked.payload
+	} else if err != nil {
 		in.reject(&o, err, in.visible(err))
 		return
 	}
 	raw, size, err := value.Encode(v, in.limit)
 	if err != nil {
 		in.unsendable(&o, err)
+		if status == CallInterrupted { // the program must not get to handle an interruption
+			o.fatal = newError(CodeContinuation, err, "%s interrupted the run with a payload that cannot be kept", in.info.Function)
+		}
 		return
 	}
-	o.status, o.value, o.size = CallCompleted, Value(raw), size
+	o.status, o.value, o.size = status, Value(raw), size
+}
+
+func unknownOutcome(c *call) *outcome {
+	seen := &js.Error{Name: "OutcomeUnknownError", Message: "outcome unknown: " + c.Function +
+		" was running when the host stopped, and may have had its effect. Check before calling it again"}
+	raw, _, _ := value.Encode(seen, protocol.MaxText) // a short error always encodes
+	return &outcome{status: CallUnknown, value: Value(raw), err: seen}
 }
 
 func (in *invocation) opaque() *js.Error {

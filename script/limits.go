@@ -49,30 +49,71 @@ var defaultLimits = Limits{
 	OutputBytes: 4 << 20, LedgerBytes: 256 << 20, Calls: 1000, InFlight: 32,
 }
 
-// over returns l with its zero fields taken from base.
-func (l Limits) over(base Limits) (Limits, error) {
-	var err error
-	const year, gib = 365 * 24 * time.Hour, 1 << 30
-	l = Limits{
-		Timeout:       bounded(&err, "Timeout", l.Timeout, base.Timeout, year),
-		Compute:       bounded(&err, "Compute", l.Compute, base.Compute, year),
-		MemoryBytes:   bounded(&err, "MemoryBytes", l.MemoryBytes, base.MemoryBytes, 4*gib),
-		StackDepth:    bounded(&err, "StackDepth", l.StackDepth, base.StackDepth, defaultLimits.StackDepth),
-		SourceBytes:   bounded(&err, "SourceBytes", l.SourceBytes, base.SourceBytes, 64<<20),
-		ResultBytes:   bounded(&err, "ResultBytes", l.ResultBytes, base.ResultBytes, gib),
-		ConsoleBytes:  bounded(&err, "ConsoleBytes", l.ConsoleBytes, base.ConsoleBytes, gib),
-		ArgumentBytes: bounded(&err, "ArgumentBytes", l.ArgumentBytes, base.ArgumentBytes, gib),
-		OutputBytes:   bounded(&err, "OutputBytes", l.OutputBytes, base.OutputBytes, gib),
-		LedgerBytes:   bounded(&err, "LedgerBytes", l.LedgerBytes, base.LedgerBytes, 2*gib),
-		Calls:         bounded(&err, "Calls", l.Calls, base.Calls, 1_000_000),
-		InFlight:      bounded(&err, "InFlight", l.InFlight, base.InFlight, 10_000),
-	}
-	return l, err
+// limitField is a field of Limits. Continuations store its name.
+type limitField struct {
+	name     string
+	count    *int
+	duration *time.Duration
+	most     int64
 }
 
-func bounded[T int | time.Duration](err *error, name string, v, base, most T) T {
-	if v < 0 || v > most {
-		*err = fmt.Errorf("the limit %s is %v: it must be between 0 (the default) and %v", name, v, most)
+func (l *Limits) fields() [12]limitField {
+	const year, gib = int64(365 * 24 * time.Hour), 1 << 30
+	return [...]limitField{
+		{"Timeout", nil, &l.Timeout, year},
+		{"Compute", nil, &l.Compute, year},
+		{"MemoryBytes", &l.MemoryBytes, nil, 4 * gib},
+		{"StackDepth", &l.StackDepth, nil, 10_000},
+		{"SourceBytes", &l.SourceBytes, nil, 64 << 20},
+		{"ResultBytes", &l.ResultBytes, nil, gib},
+		{"ConsoleBytes", &l.ConsoleBytes, nil, gib},
+		{"ArgumentBytes", &l.ArgumentBytes, nil, gib},
+		{"OutputBytes", &l.OutputBytes, nil, gib},
+		{"LedgerBytes", &l.LedgerBytes, nil, 2 * gib},
+		{"Calls", &l.Calls, nil, 1_000_000},
+		{"InFlight", &l.InFlight, nil, 10_000},
 	}
-	return cmp.Or(v, base)
+}
+
+func (f limitField) get() int64 {
+	if f.duration != nil {
+		return int64(*f.duration)
+	}
+	return int64(*f.count)
+}
+
+func (f limitField) set(n int64) {
+	if f.duration != nil {
+		*f.duration = time.Duration(n)
+	} else {
+		*f.count = int(n)
+	}
+}
+
+// set reports whether there is a field of that name.
+func (l *Limits) set(name string, n int64) bool {
+	for _, f := range l.fields() {
+		if f.name == name {
+			f.set(n)
+			return true
+		}
+	}
+	return false
+}
+
+// over returns l with its zero fields taken from base.
+func (l Limits) over(base Limits) (Limits, error) {
+	defaults := base.fields()
+	for i, f := range l.fields() {
+		n := f.get()
+		if n < 0 || n > f.most {
+			var most any = f.most
+			if f.duration != nil {
+				most = time.Duration(f.most)
+			}
+			return l, fmt.Errorf("the limit %s is %d: it must be between 0 (the default) and %v", f.name, n, most)
+		}
+		f.set(cmp.Or(n, defaults[i].get()))
+	}
+	return l, nil
 }

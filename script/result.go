@@ -16,18 +16,24 @@ type Status string
 const (
 	StatusCompleted Status = "completed"
 	StatusFailed    Status = "failed"
+	// StatusInterrupted: the run is paused, and [Runner.Resume] goes on with it.
+	StatusInterrupted Status = "interrupted"
 )
 
 // Result is all that is known of a run.
 type Result struct {
-	// RunID is random, and unique to the run.
+	// RunID is random, and stays the same across pauses.
 	RunID  string
 	Status Status
 	// Value is what a completed program returned.
 	Value Value
 	// Error is set if the run failed.
 	Error *Error
-	Logs  []Log
+	// Continuation and Interruptions are set if the run is paused.
+	Continuation  string
+	Interruptions []Interruption
+
+	Logs []Log
 	// Calls are in the order in which the program made them.
 	Calls []Call
 	Stats Stats
@@ -73,6 +79,11 @@ const (
 	CallCanceled CallStatus = "canceled"
 	// CallSkipped: the run ended before the function was called.
 	CallSkipped CallStatus = "skipped"
+	// CallInterrupted: the function asked something, and has no answer.
+	CallInterrupted CallStatus = "interrupted"
+	// CallUnknown: the function was running when an earlier resume stopped. It may
+	// have had its effect, and was not called again.
+	CallUnknown CallStatus = "unknown"
 )
 
 // Call is one call of a host function, or one load of a module.
@@ -89,6 +100,9 @@ type Call struct {
 	// Err is the host's own error, which JSON leaves out.
 	Err      error
 	Duration time.Duration
+	// Replayed says that the outcome is from before this resume. Such a call has
+	// no Err and no Duration.
+	Replayed bool
 }
 
 // Stats are measurements of a run.
@@ -105,14 +119,16 @@ type Stats struct {
 // MarshalJSON gives the object that `paddock run --json` prints.
 func (r Result) MarshalJSON() ([]byte, error) {
 	out := struct {
-		Status Status `json:"status"`
-		Value  *Value `json:"value,omitempty"`
-		Error  *Error `json:"error,omitempty"`
-		Logs   []Log  `json:"logs"`
-		Calls  []Call `json:"calls"`
-		Stats  Stats  `json:"stats"`
-		RunID  string `json:"runId"`
-	}{Status: r.Status, Error: r.Error, Logs: append([]Log{}, r.Logs...), Calls: append([]Call{}, r.Calls...), Stats: r.Stats, RunID: r.RunID}
+		Status        Status         `json:"status"`
+		Value         *Value         `json:"value,omitempty"`
+		Error         *Error         `json:"error,omitempty"`
+		Continuation  string         `json:"continuation,omitempty"`
+		Interruptions []Interruption `json:"interruptions,omitempty"`
+		Logs          []Log          `json:"logs"`
+		Calls         []Call         `json:"calls"`
+		Stats         Stats          `json:"stats"`
+		RunID         string         `json:"runId"`
+	}{r.Status, nil, r.Error, r.Continuation, r.Interruptions, append([]Log{}, r.Logs...), append([]Call{}, r.Calls...), r.Stats, r.RunID}
 	if r.Status == StatusCompleted {
 		out.Value = &r.Value
 	}
@@ -133,7 +149,8 @@ func (c Call) MarshalJSON() ([]byte, error) {
 		Value     *Value     `json:"value,omitempty"`
 		Error     *seenError `json:"error,omitempty"`
 		Duration  float64    `json:"durationMs"`
-	}{ID: c.ID, Function: c.Function, Arguments: c.Arguments, Status: c.Status, Duration: milliseconds(c.Duration)}
+		Replayed  bool       `json:"replayed,omitempty"`
+	}{Replayed: c.Replayed, ID: c.ID, Function: c.Function, Arguments: c.Arguments, Status: c.Status, Duration: milliseconds(c.Duration)}
 	var seen any
 	if c.Status == CallCompleted {
 		out.Value = &c.Value

@@ -5,18 +5,24 @@ import (
 	"crypto/rand"
 	"encoding/hex"
 	"errors"
+	"slices"
 	"time"
 	"unicode/utf8"
 
+	"github.com/paddock-sandbox/paddock/internal/ledger"
 	"github.com/paddock-sandbox/paddock/internal/pool"
 	"github.com/paddock-sandbox/paddock/internal/protocol"
 	"github.com/paddock-sandbox/paddock/internal/value"
 	"github.com/paddock-sandbox/paddock/internal/wire"
 )
 
-const maxScope = 1024
+const (
+	maxScope  = 1024
+	maxLabels = 1000
+	maxLabel  = 4096
+)
 
-// run is one call of Run. One goroutine at a time touches it: see relay.
+// run is one call of Run or Resume. One goroutine at a time touches it: see relay.
 type run struct {
 	runner  *Runner
 	caller  context.Context
@@ -26,13 +32,21 @@ type run struct {
 	nesting int
 
 	limits    Limits
+	sealed    Limits // those that requests have set, which a continuation keeps
 	scope     string
+	labels    []string
 	functions Functions
 	loader    Loader
 	start     protocol.Start
 
+	entries   []ledger.Entry
+	journal   *journal // nil unless this resume has claimed a stored continuation
+	persisted int      // entries that the journal has
+
 	conversation
+	callBook
 	schedule
+	replay
 	result Result
 }
 
@@ -41,49 +55,90 @@ func (r *Runner) newRun(ctx context.Context) *run {
 	if outer, ok := ctx.Value(callKey{}).(*callContext); ok {
 		run.nesting = outer.nesting + 1
 	}
-	var id [16]byte
-	rand.Read(id[:])
-	rand.Read(run.start.Seed[:])
-	run.result.RunID = hex.EncodeToString(id[:])
 	return run
 }
 
-// prepare checks a request before it costs a worker.
-func (r *run) prepare(req Request) *Error {
-	var err error
-	if r.limits, err = req.Limits.over(r.runner.limits); err == nil {
-		r.start.Functions, err = req.Functions.table()
+// configure checks what Run and Resume have in common.
+func (r *run) configure(limits Limits, functions Functions, loader Loader, scope string) *Error {
+	limits, err := limits.over(r.sealed)
+	if err == nil {
+		r.limits, err = limits.over(r.runner.limits)
+	}
+	if err == nil {
+		r.start.Functions, err = functions.table()
 	}
 	switch {
 	case err != nil:
 		return newError(CodeInvalid, nil, "%v", err)
-	case len(req.Scope) > maxScope:
-		return newError(CodeInvalid, nil, "the scope has %d bytes, and the limit is %d", len(req.Scope), maxScope)
-	case req.Language < LanguageAuto || req.Language > LanguageTypeScript:
-		return newError(CodeInvalid, nil, "there is no Language %d", req.Language)
+	case len(scope) > maxScope:
+		return newError(CodeInvalid, nil, "the scope has %d bytes, and the limit is %d", len(scope), maxScope)
 	case r.nesting > pool.MaxNesting:
 		return newError(CodeLimit, nil, "runs are nested deeper than the limit of %d", pool.MaxNesting)
+	}
+	r.scope, r.functions, r.loader, r.start.Loader = scope, functions, loader, loader != nil
+	l := &r.limits
+	r.start.Limits = protocol.Limits{
+		Memory: l.MemoryBytes, Depth: l.StackDepth, Calls: l.Calls,
+		Arguments: l.ArgumentBytes, Result: l.ResultBytes, Console: l.ConsoleBytes,
+	}
+	return nil
+}
+
+// prepare checks a request before it costs a worker, and starts the ledger.
+func (r *run) prepare(req Request) *Error {
+	var id [16]byte
+	rand.Read(id[:])
+	rand.Read(r.start.Seed[:])
+	r.result.RunID = hex.EncodeToString(id[:])
+	switch err := r.configure(req.Limits, req.Functions, req.Loader, req.Scope); {
+	case err != nil:
+		return err
+	case req.Language < LanguageAuto || req.Language > LanguageTypeScript:
+		return newError(CodeInvalid, nil, "there is no Language %d", req.Language)
 	case len(req.Source) > r.limits.SourceBytes:
 		return newError(CodeLimit, nil, "the source has %d bytes, and the limit is %d", len(req.Source), r.limits.SourceBytes)
 	case !utf8.ValidString(req.Source):
 		return invalidText(req.Source)
 	}
-	r.scope, r.functions, r.loader = req.Scope, req.Functions, req.Loader
-	l := &r.limits
-	r.start.Source, r.start.Language, r.start.Loader = req.Source, protocol.Language(req.Language), req.Loader != nil
-	r.start.Limits = protocol.Limits{
-		Memory: l.MemoryBytes, Depth: l.StackDepth, Calls: l.Calls,
-		Arguments: l.ArgumentBytes, Result: l.ResultBytes, Console: l.ConsoleBytes,
-	}
 	var input value.Raw
 	if req.Input != nil {
-		if input, _, err = value.Encode(req.Input, l.OutputBytes); errors.Is(err, wire.ErrTooLarge) {
-			return newError(CodeLimit, nil, "the input is larger than the limit of %d bytes", l.OutputBytes)
+		var err error
+		if input, _, err = value.Encode(req.Input, r.limits.OutputBytes); errors.Is(err, wire.ErrTooLarge) {
+			return newError(CodeLimit, nil, "the input is larger than the limit of %d bytes", r.limits.OutputBytes)
 		} else if err != nil {
 			return newError(CodeSerialization, err, "the input cannot enter the program: %v", err)
 		}
 	}
-	r.start.Input = input.Bytes()
+	r.start.Source, r.start.Language, r.start.Input = req.Source, protocol.Language(req.Language), input.Bytes()
+	r.note(ledger.Entry{Kind: ledger.Source, Index: ledger.Semantics, Number: int64(req.Language), Name: r.result.RunID, Data: []byte(req.Source)})
+	r.note(ledger.Entry{Kind: ledger.Seed, Data: r.start.Seed[:]})
+	r.note(ledger.Entry{Kind: ledger.Input, Data: r.start.Input})
+	r.noteLimits(req.Limits)
+	return r.addLabels(req.Labels)
+}
+
+func (r *run) noteLimits(limits Limits) {
+	for _, f := range limits.fields() {
+		if n := f.get(); n != 0 {
+			r.note(ledger.Entry{Kind: ledger.Limit, Name: f.name, Number: n})
+		}
+	}
+}
+
+func (r *run) addLabels(labels []string) *Error {
+	all := slices.Clone(r.labels)
+	for _, label := range labels {
+		if len(all) <= maxLabels && !slices.Contains(all, label) {
+			all = append(all, label)
+		}
+	}
+	if len(all) > maxLabels || slices.ContainsFunc(labels, func(s string) bool { return len(s) > maxLabel }) {
+		return newError(CodeInvalid, nil, "a run may have %d labels of %d bytes each", maxLabels, maxLabel)
+	}
+	for _, label := range all[len(r.labels):] {
+		r.note(ledger.Entry{Kind: ledger.Label, Name: label})
+	}
+	r.labels = all
 	return nil
 }
 
@@ -102,7 +157,7 @@ func invalidText(source string) *Error {
 	return e
 }
 
-// execute returns nil if the run completed.
+// execute returns nil if the run completed or paused.
 func (r *run) execute() *Error {
 	r.ctx, r.cancel = context.WithDeadline(r.caller, r.began.Add(r.limits.Timeout))
 	defer r.cancel()
@@ -115,6 +170,9 @@ func (r *run) execute() *Error {
 		}
 		err := r.converse()
 		r.release()
+		if err == nil && r.result.Status == StatusInterrupted {
+			return r.pause()
+		}
 		// A worker that died while it was idle is no fault of this run's.
 		if !r.stillborn {
 			return err
@@ -152,6 +210,8 @@ func (r *run) ended() bool { return r.ctx.Err() != nil || r.runner.pool.Closed()
 func (r *run) expired() *Error {
 	deadline, _ := r.ctx.Deadline()
 	switch {
+	case r.journal != nil && r.journal.lost.Load():
+		return journalError(ErrResumeInProgress)
 	case errors.Is(r.caller.Err(), context.Canceled):
 		return newError(CodeCanceled, errors.Join(context.Canceled, context.Cause(r.caller)), "the run was canceled")
 	case r.runner.pool.Closed():
@@ -169,6 +229,7 @@ func (r *run) conclude(err *Error) (*Result, error) {
 	result.Calls, result.Stats.Duration = r.callRecords(), time.Since(r.began)
 	if err != nil {
 		result.Status, result.Error, result.Value = StatusFailed, err, Value{}
+		result.Continuation, result.Interruptions = "", nil
 		return &result, err
 	}
 	return &result, nil

@@ -31,6 +31,8 @@ type Config struct {
 	// ProcessPerRun gives each run a process of its own, started ahead of need.
 	// By default runs of one [Request.Scope] take turns in a process.
 	ProcessPerRun bool
+	// Continuations must have keys for a run to pause.
+	Continuations ContinuationConfig
 }
 
 // Language says how a source is read.
@@ -60,12 +62,17 @@ type Request struct {
 	// Scope names the tenant or user on whose behalf the program runs, in at most
 	// 1,024 bytes. Runs of different scopes never share a process.
 	Scope string
+	// Labels are the host's notes on the run, such as the rules that it is under.
+	// The program never sees them. They are sealed in its continuations, and a
+	// resume can add to them but not remove one. The limit is 1,000 of 4 KiB each.
+	Labels []string
 }
 
 // Runner runs programs. It is safe for concurrent use.
 type Runner struct {
 	limits Limits
 	pool   *pool.Pool
+	vault  *vault // nil without keys
 }
 
 // NewRunner returns a Runner, whose first worker starts in the background.
@@ -78,11 +85,15 @@ func NewRunner(config Config) (*Runner, error) {
 	if config.MaxWorkers < 0 || config.MaxComputing < 0 || config.IdleTimeout < 0 {
 		return nil, newError(CodeInvalid, nil, "Config.MaxWorkers, MaxComputing and IdleTimeout may not be negative")
 	}
+	vault, err := newVault(config.Continuations)
+	if err != nil {
+		return nil, newError(CodeInvalid, nil, "Config.Continuations: %v", err)
+	}
 	program, err := pool.FindProgram(config.GuestPath)
 	if err != nil {
 		return nil, newError(CodeInvalid, err, "Config.GuestPath: %v", err)
 	}
-	return &Runner{limits: limits, pool: pool.New(pool.Config{
+	return &Runner{limits: limits, vault: vault, pool: pool.New(pool.Config{
 		Program:      program,
 		MaxWorkers:   cmp.Or(config.MaxWorkers, 256),
 		MaxComputing: cmp.Or(config.MaxComputing, max(8, 4*runtime.GOMAXPROCS(0))),
@@ -94,7 +105,7 @@ func NewRunner(config Config) (*Runner, error) {
 }
 
 // Run runs a program. The Result is never nil: if the run fails, the error is
-// its Error, and it still has the logs and the calls.
+// its Error, and it still has the logs and the calls. A pause is no error.
 //
 // When the run ends, the contexts of its host functions are canceled. Run does
 // not wait for those that are still running.

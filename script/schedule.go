@@ -4,146 +4,80 @@ import (
 	"slices"
 	"time"
 
+	"github.com/paddock-sandbox/paddock/internal/ledger"
 	"github.com/paddock-sandbox/paddock/internal/protocol"
-	"github.com/paddock-sandbox/paddock/internal/value"
 )
 
-// What a clock reading and a timer's firing count towards Limits.LedgerBytes.
-const entryCost = 48
+const (
+	// turnBytes is where a turn stops taking outcomes, which both ends must buffer.
+	turnBytes = 256 << 10
+	never     = time.Duration(1<<63 - 1)
+)
 
-// turnBytes is where a turn stops taking outcomes, which both ends must buffer.
-const turnBytes = 256 << 10
-
-// schedule decides when calls start and in which order the program hears of
-// outcomes and timers.
+// schedule decides in which order the program hears of outcomes and timers: that
+// of their times on the run's own clock, which stands still during a pause.
 type schedule struct {
-	calls    []*call
-	queued   []*call // made and not started
-	running  int
-	finished chan *outcome
-	ready    []*call // finished and not delivered, in the order of finishing
-	recorded int     // bytes
+	ready []*call // finished and not delivered, by due time
 
-	origin time.Time // when the run's own clock, which timers follow, showed zero
-	epoch  int64
+	origin time.Time // when the run's clock would have shown zero
+	epoch  int64     // the same, in milliseconds since 1970
+	idleAt time.Duration
+
+	open      int           // interruptions that wait for an answer
+	askedAt   time.Duration // when the first of them came
+	askedAnew bool          // one came after the last pause
 }
 
-type call struct {
-	Call
-	fn        Function
-	due       time.Duration // when it finished, by the run's clock
-	delivered bool
-}
-
-func (r *run) startClock() {
-	r.origin = time.Now()
-	r.epoch = r.origin.UnixMilli()
+func (s *schedule) setClock(elapsed time.Duration) {
+	s.origin = time.Now().Add(-elapsed)
+	s.epoch = s.origin.UnixMilli()
 }
 
 func (s *schedule) elapsed() time.Duration { return time.Since(s.origin) }
 
-func (r *run) charge(bytes int) *Error {
-	if r.recorded += bytes; r.recorded > r.limits.LedgerBytes {
-		return newError(CodeLimit, nil, "the run's calls, timers and clock readings pass the limit of %d bytes in all", r.limits.LedgerBytes)
+func (s *schedule) addOpen(c *call) {
+	if s.open++; s.open == 1 || c.due < s.askedAt {
+		s.askedAt = c.due
 	}
-	return nil
 }
 
-func (r *run) addReadings(readings []protocol.Reading) *Error {
-	return r.charge(entryCost * (1 + len(readings)))
+func (s *schedule) makeReady(c *call, due time.Duration) {
+	c.due = due
+	i := len(s.ready)
+	for i > 0 && s.ready[i-1].due > due {
+		i--
+	}
+	s.ready = slices.Insert(s.ready, i, c)
 }
 
-func (r *run) addCall(report *protocol.Report) *Error {
-	c := &call{Call: Call{ID: len(r.calls) + 1, Status: CallSkipped}}
-	switch {
-	case len(r.calls) >= r.limits.Calls:
-		return misbehaved(protocol.Violation("more than %d calls", r.limits.Calls))
-	case report.Kind == protocol.Call && report.Function < len(r.start.Functions):
-		c.Function, c.Arguments = r.start.Functions[report.Function].Name, trustedValue(report.Value)
-		c.fn = r.functions[c.Function]
-	case report.Kind == protocol.Import && r.loader != nil && protocol.ValidModuleName(report.Text):
-		args, _, _ := value.Encode([]string{report.Text}, 2*protocol.MaxText) // a short string always encodes
-		c.Function, c.Arguments, c.fn = importFunction, Value(args), Func(r.loader).Sync()
-	default:
-		return misbehaved(protocol.Violation("a call of something that was not offered"))
-	}
-	r.calls, r.queued = append(r.calls, c), append(r.queued, c)
-	return r.charge(entryCost + report.Size + len(report.Text))
+func (s *schedule) takeReady(i int) protocol.Event {
+	c := s.ready[i]
+	copy(s.ready[1:], s.ready[:i])
+	s.ready, c.delivered = s.ready[1:], true
+	return protocol.Event{Call: c.ID - 1, Sync: c.fn.sync, Rejected: c.Status != CallCompleted, Value: c.Value.bytes()}
 }
 
-// dispatch starts as many queued calls as may be in flight.
-func (r *run) dispatch() *Error {
-	for len(r.queued) > 0 && r.running < r.limits.InFlight {
-		in, err := r.startCall()
-		if err != nil {
-			return err
-		}
-		go in.run()
-	}
-	return nil
+func (r *run) deliver(events []protocol.Event, i int) []protocol.Event {
+	r.note(ledger.Entry{Kind: ledger.Deliver, Index: r.ready[i].ID - 1})
+	return append(events, r.takeReady(i))
 }
 
-// soleCall starts the queued call if nothing else can happen until it returns.
-func (r *run) soleCall() (*invocation, *Error) {
-	if len(r.queued) != 1 || r.running > 0 || r.idle.Blocked == protocol.None && (len(r.ready) > 0 || r.idle.Timer != protocol.None) {
-		return nil, nil
-	}
-	return r.startCall()
-}
-
-// startCall takes the first call off the queue. The caller must run it.
-func (r *run) startCall() (*invocation, *Error) {
-	if r.ctx.Err() != nil {
-		return nil, r.expired()
-	}
-	if r.finished == nil {
-		r.finished = make(chan *outcome, min(r.limits.InFlight, r.limits.Calls))
-	}
-	c := r.queued[0]
-	r.queued = r.queued[1:]
-	r.running++
-	c.Status = CallCanceled
-	return r.newInvocation(c), nil
-}
-
-// record takes in the outcome of a running call.
-func (r *run) record(o *outcome) *Error {
-	r.running--
-	if o.late {
-		return r.expired()
-	}
-	c := r.calls[o.id-1]
-	c.Status, c.Value, c.Err, c.Duration = o.status, o.value, o.err, o.duration
-	c.due = o.at.Sub(r.origin)
-	r.ready = append(r.ready, c)
-	if o.fatal != nil {
-		return o.fatal
-	}
-	return r.charge(o.size)
-}
-
-// collect takes in every outcome that is there, and starts calls in their place.
-func (r *run) collect() *Error {
-	for len(r.finished) > 0 {
-		if err := r.record(<-r.finished); err != nil {
-			return err
-		}
-	}
-	return r.dispatch()
-}
-
-// nextEvents waits until there is something to tell the program.
+// nextEvents waits until there is something to tell the program. It returns no
+// events if the run can only wait for answers.
 func (r *run) nextEvents(events []protocol.Event) ([]protocol.Event, *Error) {
 	for {
 		if err := r.collect(); err != nil {
 			return nil, err
 		}
 		events, wake := r.deliverable(events)
-		if len(events) > 0 {
-			if events[0].Timer {
-				return events, r.charge(entryCost)
-			}
+		switch {
+		case len(events) > 0 && events[0].Timer:
+			r.note(ledger.Entry{Kind: ledger.Timer})
+			return events, r.charge(entryCost)
+		case len(events) > 0:
 			return events, nil
+		case r.open > 0 && r.running == 0:
+			return nil, nil
 		}
 		if err := r.sleep(wake); err != nil {
 			return nil, err
@@ -151,15 +85,12 @@ func (r *run) nextEvents(events []protocol.Event) ([]protocol.Event, *Error) {
 	}
 }
 
-const never = time.Duration(1<<63 - 1)
-
 // deliverable appends the events that are due. If there are none, wake is when
 // there will be one without the help of a running call.
 func (r *run) deliverable(events []protocol.Event) (_ []protocol.Event, wake time.Duration) {
 	if blocked := r.idle.Blocked; blocked != protocol.None {
 		if i := slices.Index(r.ready, r.calls[blocked]); i >= 0 {
-			events = append(events, r.deliver(r.ready[i]))
-			r.ready = slices.Delete(r.ready, i, i+1)
+			events = r.deliver(events, i)
 		}
 		return events, never
 	}
@@ -167,21 +98,41 @@ func (r *run) deliverable(events []protocol.Event) (_ []protocol.Event, wake tim
 	if r.idle.Timer != protocol.None {
 		timer = time.Duration(r.idle.Timer) * time.Millisecond
 	}
-	for size := 0; len(r.ready) > 0 && r.ready[0].due < timer && size < turnBytes; {
+	next := never
+	if len(r.ready) > 0 {
+		next = r.ready[0].due
+	}
+	now := r.elapsed()
+	if r.open > 0 {
+		now = r.askedAt
+	} else if next > now && next < timer && r.running == 0 {
+		// This outcome came after the last pause, and nothing can overtake it now.
+		r.setClock(next)
+		now = next
+	}
+	for size := 0; len(r.ready) > 0 && r.ready[0].due <= now && r.ready[0].due < timer && size < turnBytes; {
 		size += len(r.ready[0].Value.bytes())
-		events = append(events, r.deliver(r.ready[0]))
-		r.ready = r.ready[1:]
+		events = r.deliver(events, 0)
 	}
-	// A timer fires alone: any other event might clear it.
-	if len(events) == 0 && timer <= r.elapsed() {
+	switch {
+	case len(events) > 0:
+	case timer <= now: // alone, because any other event might clear it
 		events = append(events, protocol.Event{Timer: true})
+	case r.open == 0:
+		return events, min(timer, next)
+	case next < timer && r.mayOvertake(r.ready[0]):
+		events = r.deliver(events, 0)
 	}
-	return events, timer
+	return events, never
 }
 
-func (r *run) deliver(c *call) protocol.Event {
-	c.delivered = true
-	return protocol.Event{Call: c.ID - 1, Sync: c.fn.sync, Rejected: c.Status != CallCompleted, Value: c.Value.bytes()}
+// mayOvertake decides on an outcome that came after an open interruption. Without
+// the pause the interrupted call might have come first, so the outcome waits
+// wherever order can decide something. Elsewhere the program goes on, to ask all
+// that it has to ask in one batch. And whoever answers one of a batch lets it go first.
+func (r *run) mayOvertake(c *call) bool {
+	chosen := len(c.answers) > 0 && !r.askedAnew
+	return chosen || c.Status == CallCompleted && !r.idle.Racing && r.idle.Timer == protocol.None
 }
 
 // sleep waits for an outcome, or until the run's clock shows wake.
@@ -202,19 +153,4 @@ func (r *run) sleep(wake time.Duration) *Error {
 	case <-r.worker.Exited():
 		return r.workerGone()
 	}
-}
-
-// callRecords includes outcomes that the program did not wait for.
-func (r *run) callRecords() []Call {
-	for len(r.finished) > 0 {
-		_ = r.record(<-r.finished) // the run's end is settled
-	}
-	if len(r.calls) == 0 {
-		return nil
-	}
-	records := make([]Call, len(r.calls))
-	for i, c := range r.calls {
-		records[i] = c.Call
-	}
-	return records
 }

@@ -65,7 +65,7 @@ type Report struct {
 
 	Failure    Failure // Failed
 	PeakMemory int     // Idle, Done, Failed
-	Retire     bool    // Done, Failed: the process has grown, and should not be kept
+	Retire     bool    // Idle, Done, Failed: the process has grown, and should not be kept
 }
 
 // SendReport buffers m.
@@ -146,6 +146,7 @@ func (c *Conn) ReadReport(m *Report, limits *Limits) error {
 		r.Bad = r.Bad || int(m.Level) >= len(Levels)
 	case Clock:
 		m.Readings = ReadReadings(&r)
+		r.Bad = r.Bad || len(m.Readings) == 0
 	case Idle:
 		m.Blocked, m.Timer, m.Racing = r.Count()-1, int64(r.Count())-1, readBool(&r)
 		r.Bad = r.Bad || m.Timer > 1<<42 // keeps time.Duration from overflowing

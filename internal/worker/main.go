@@ -129,12 +129,8 @@ func (w *worker) serveOne() error {
 	if err != nil {
 		return err
 	}
-	grown := w.run.tookLong() && hasGrown()
-	if report == nil && grown {
-		return io.EOF // no report can ask for retirement; the host allows for an idle worker's death
-	}
 	if report != nil {
-		report.PeakMemory, report.Retire = int(w.vm.PeakMemory()), grown
+		report.PeakMemory, report.Retire = int(w.vm.PeakMemory()), w.run.shouldRetire()
 		w.conn.SendReport(report)
 		if err := w.conn.Flush(); err != nil {
 			return err

@@ -14,11 +14,13 @@ type run struct {
 	*worker
 	start *protocol.Start
 
-	turn      protocol.Turn
-	turnBegan time.Time
-	computed  time.Duration          // in earlier turns
-	inbox     []protocol.Event       // delivered and not yet given to the program
-	answers   map[int]protocol.Event // the same, for synchronous calls
+	turn       protocol.Turn
+	turnBegan  time.Time
+	computed   time.Duration // in earlier turns
+	measuredAt time.Duration // computed, when the process was last measured
+	grown      bool
+	inbox      []protocol.Event       // delivered and not yet given to the program
+	answers    map[int]protocol.Event // the same, for synchronous calls
 
 	files      map[string]*file
 	modules    map[string]string // code by name
@@ -140,7 +142,8 @@ func cannotCross(path string, err *quickjs.EncodeError) string {
 // idle ends the worker's turn and waits for the next.
 func (r *run) idle(blocked int) {
 	r.send(&protocol.Report{
-		Kind: protocol.Idle, Blocked: blocked, Timer: r.timers.next(), Racing: r.racing(), PeakMemory: int(r.vm.PeakMemory()),
+		Kind: protocol.Idle, Blocked: blocked, Timer: r.timers.next(), Racing: r.racing(),
+		PeakMemory: int(r.vm.PeakMemory()), Retire: r.shouldRetire(),
 	})
 	r.flush()
 	r.computed += time.Since(r.turnBegan)
@@ -149,14 +152,13 @@ func (r *run) idle(blocked int) {
 
 func (r *run) nextTurn() {
 	ok, err := r.conn.ReadTurn(&r.turn)
-	r.turnBegan = time.Now()
 	if err != nil {
 		r.vm.Abort(hostGone{err})
 	}
 	if !ok {
 		r.vm.Abort(errAbandoned)
 	}
-	r.pipes.spin = r.turn.Spin
+	r.turnBegan, r.pipes.spin = time.Now(), r.turn.Spin
 	for _, event := range r.turn.Events {
 		if !event.Sync {
 			r.inbox = append(r.inbox, event)
@@ -193,5 +195,10 @@ func (r *run) poll() error {
 	return nil
 }
 
-// tookLong reports whether the run lasted long enough to have grown the process.
-func (r *run) tookLong() bool { return r.computed+time.Since(r.turnBegan) > 2*time.Millisecond }
+// shouldRetire looks at the process only after work that could have grown it.
+func (r *run) shouldRetire() bool {
+	if computed := r.computed + time.Since(r.turnBegan); !r.grown && computed-r.measuredAt > 2*time.Millisecond {
+		r.grown, r.measuredAt = hasGrown(), computed
+	}
+	return r.grown
+}
