@@ -1,0 +1,79 @@
+package mcpclient
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+// server is one entry of the Config, through all its connections.
+type server struct {
+	client       *Client
+	name, global string
+	config       ServerConfig
+	listing      atomic.Pointer[listing]
+
+	turn chan struct{} // a lock on conn that a context can give up on
+	conn *connection
+}
+
+// listing is what a server offered when it was last asked. It is immutable.
+type listing struct {
+	tools    []Tool
+	failures map[string]error
+}
+
+// connection returns a connection that is not known to be dead, and whether it
+// had to be made.
+func (s *server) connection(ctx context.Context) (conn *connection, fresh bool, err error) {
+	ctx, cancel := s.client.timed(ctx)
+	defer cancel()
+	select {
+	case s.turn <- struct{}{}:
+		defer func() { <-s.turn }()
+	case <-ctx.Done():
+		return nil, false, context.Cause(ctx)
+	}
+	if s.conn != nil && !s.conn.retired.Load() {
+		return s.conn, false, nil
+	}
+	s.conn, err = s.client.dial(ctx, s.config)
+	return s.conn, true, err
+}
+
+func (s *server) refresh(ctx context.Context) {
+	specs, err := s.list(ctx)
+	if err == nil {
+		s.listing.Store(s.nameTools(specs))
+		return
+	}
+	failed := &listing{failures: map[string]error{s.name: err}}
+	if ctx.Err() != nil {
+		s.listing.CompareAndSwap(nil, failed) // the caller gave up, which says nothing of the server
+		return
+	}
+	s.listing.Store(failed)
+}
+
+func (s *server) list(caller context.Context) ([]*mcp.Tool, error) {
+	ctx, cancel := s.client.timed(caller)
+	defer cancel()
+	for {
+		conn, fresh, err := s.connection(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if fresh {
+			return conn.specs, nil
+		}
+		specs, err := conn.list(ctx)
+		if err == nil || caller.Err() != nil {
+			return specs, err
+		}
+		conn.retire()
+		if ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
+	}
+}
