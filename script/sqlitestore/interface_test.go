@@ -1,0 +1,5 @@
+package sqlitestore
+
+import "github.com/paddock-sandbox/paddock/script"
+
+var _ script.Store = (*Store)(nil)
