@@ -11,6 +11,8 @@ import (
 // exchange records what became of a request below the SDK, which rounds the
 // numbers in results and does not tell a server's errors from its own.
 type exchange struct {
+	request context.Context
+
 	mu   sync.Mutex
 	seen outcome
 }
@@ -30,13 +32,17 @@ func (o outcome) declined() bool {
 type exchangeKey struct{}
 
 func (x *exchange) attach(ctx context.Context) context.Context {
+	x.request = ctx
 	return context.WithValue(ctx, exchangeKey{}, x)
 }
 
-// exchangeOf returns nil for a request that nobody watches.
+// exchangeOf returns nil for a request that nobody watches. That includes the
+// notice of a cancellation, which inherits the values of the cancelled context.
 func exchangeOf(ctx context.Context) *exchange {
-	x, _ := ctx.Value(exchangeKey{}).(*exchange)
-	return x
+	if x, ok := ctx.Value(exchangeKey{}).(*exchange); ok && x.request.Err() == nil {
+		return x
+	}
+	return nil
 }
 
 // note changes the outcome. It does nothing to a nil exchange.

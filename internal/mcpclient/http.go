@@ -75,11 +75,11 @@ func origin(u *url.URL) [3]string {
 }
 
 func (l *httpLink) RoundTrip(req *http.Request) (*http.Response, error) {
+	x, post := exchangeOf(req.Context()), req.Method == http.MethodPost
 	ctx, cancel := context.WithCancel(req.Context())
 	detach := context.AfterFunc(l.life, cancel)
 	release := func() { detach(); cancel() }
 
-	x, post := exchangeOf(ctx), req.Method == http.MethodPost
 	if post {
 		ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
 			GotConn: func(httptrace.GotConnInfo) { x.note(func(o *outcome) { o.sent = true }) },

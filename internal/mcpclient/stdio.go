@@ -42,15 +42,15 @@ type stdioConn struct {
 }
 
 func (c *stdioConn) Write(ctx context.Context, msg jsonrpc.Message) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
 	var x *exchange
 	if req, ok := msg.(*jsonrpc.Request); ok && req.IsCall() {
 		if x = exchangeOf(ctx); x != nil {
 			c.waiting.Store(req.ID, x)
 			context.AfterFunc(ctx, func() { c.waiting.Delete(req.ID) })
 		}
+	}
+	if err := ctx.Err(); err != nil {
+		return err
 	}
 	x.note(func(o *outcome) { o.sent = true })
 
