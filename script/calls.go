@@ -121,6 +121,10 @@ func (r *run) startCalls(n int) ([]*call, *Error) {
 		c.Status = CallCanceled
 	}
 	if err := r.persist(); err != nil {
+		for _, c := range started {
+			r.note(ledger.Entry{Kind: ledger.Start, Index: c.ID - 1, Number: ledger.Withdrawn})
+			c.Status = CallSkipped
+		}
 		return nil, err
 	}
 	r.queued, r.running = r.queued[n:], r.running+n

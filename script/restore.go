@@ -87,7 +87,9 @@ func (r *run) applyToCall(c *call, e ledger.Entry, at time.Duration) bool {
 	was := c.Status
 	switch e.Kind {
 	case ledger.Start:
-		c.Status = CallCanceled
+		if c.Status = CallCanceled; e.Number == ledger.Withdrawn {
+			c.Status = CallSkipped
+		}
 		return was == CallSkipped || was == CallCanceled
 	case ledger.Ask:
 		c.Status, c.payload, c.due, r.askedAnew = CallInterrupted, trustedValue(e.Data), at, true

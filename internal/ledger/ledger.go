@@ -33,7 +33,7 @@ const (
 	Limit                    // Name, Number
 	Label                    // Name
 	Call                     // the next call; Number: 1 if synchronous; Name: function; Data: arguments
-	Start                    // Index: a call whose function is about to run
+	Start                    // Index: a call whose function is about to run; Number: 0 or Withdrawn
 	Ask                      // Index: a call that interrupted; Number: time; Data: payload
 	Answer                   // Index: that call; Data: value
 	Complete                 // Index: a call; Number: time; Data: value
@@ -62,6 +62,9 @@ const (
 
 	kindCount
 )
+
+// Withdrawn takes back the Start of a function that did not run after all.
+const Withdrawn = 1
 
 // Entry is one fact about a run.
 type Entry struct {

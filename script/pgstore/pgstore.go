@@ -16,7 +16,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/paddock-sandbox/paddock/internal/storetest/sqlstore"
+	"github.com/paddock-sandbox/paddock/internal/sqlstore"
 )
 
 // migrationLock is the key of an advisory lock, "paddock" in ASCII. All

@@ -14,8 +14,8 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	_ "github.com/jackc/pgx/v5/stdlib"
 
+	"github.com/paddock-sandbox/paddock/internal/sqlstore"
 	"github.com/paddock-sandbox/paddock/internal/storetest"
-	"github.com/paddock-sandbox/paddock/internal/storetest/sqlstore"
 )
 
 func must(t *testing.T, err error) {

@@ -20,7 +20,7 @@ import (
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
 
-	"github.com/paddock-sandbox/paddock/internal/storetest/sqlstore"
+	"github.com/paddock-sandbox/paddock/internal/sqlstore"
 )
 
 // SQLite's own wait for a lock is short, and Dialect.Try repeats it: the switch
