@@ -15,6 +15,8 @@ import (
 	"os/exec"
 	"regexp"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/paddock-sandbox/paddock/internal/proctest"
 )
@@ -46,6 +48,9 @@ func measures() []measure {
 		{"runs a second, 8 at once", "/s", job{Mode: "throughput", Source: workload("ret1"), Count: 8}, 40},
 		{"first run in a new process", "ms", job{Mode: "first", Source: workload("ret1")}, 10},
 		{"memory with 32 at once", "MiB", job{Mode: "hold", Source: "const r = await tools.rows(); await tools.hold(); return r.length", Count: 32}, 8},
+		{"pause after 50 calls", "ms", job{Mode: "pause", Source: workload("pause50")}, 8},
+		{"resume after 50 calls", "ms", job{Mode: "resume", Source: workload("pause50")}, 8},
+		{"token after 50 calls", "bytes", job{Mode: "token", Source: workload("pause50")}, 4},
 		{"fib", "ms", latency("fib"), 0},
 		{"sort", "ms", latency("sort"), 0},
 		{"json", "ms", latency("json"), 0},
@@ -108,6 +113,24 @@ func compare(peer, only string, rounds int, seconds float64) error {
 			mean *= math.Pow(ratio, 1/float64(len(parts)))
 		}
 		fmt.Printf("| geometric mean of those %d | | | %s | %s |\n", len(parts), short(mean), verdict(mean, 1))
+	}
+	if selected.MatchString("replay") {
+		return replayCost(sides[0], seconds)
+	}
+	return nil
+}
+
+// replayCost shows how resuming grows with the ledger, for Paddock alone.
+func replayCost(paddock []string, seconds float64) error {
+	fmt.Println("\n| Recorded calls | Resume | For each call |\n|---:|---:|---:|")
+	for _, calls := range []int{100, 1000, 10_000} {
+		source := strings.Replace(workload("pause50"), "50", strconv.Itoa(calls), 1)
+		a, err := ask(paddock, job{Mode: "resume", Source: source, Seconds: seconds})
+		if err != nil {
+			return err
+		}
+		ms := median(a.Samples)
+		fmt.Printf("| %d | %s ms | %s µs |\n", calls, short(ms), short(1000*ms/float64(calls)))
 	}
 	return nil
 }

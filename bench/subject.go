@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -51,6 +52,12 @@ func hostFunctions(j job) script.Functions {
 	return script.Functions{
 		"tools.inc":  script.Func(func(n int) int { return n + 1 }),
 		"tools.rows": script.Func(func() []row { return rows }),
+		"tools.approve": script.Func(func(ctx context.Context, n int) (int, error) {
+			if call, _ := script.CallFrom(ctx); len(call.Answers) == 0 {
+				return 0, script.Interrupt("approve?")
+			}
+			return n, nil
+		}),
 		"tools.hold": script.Func(func(ctx context.Context) {
 			if int(held.Add(1)) == j.Count {
 				fmt.Println("{}")
@@ -68,8 +75,12 @@ func beSubject(arg string) (err error) {
 		return err
 	}
 	s.functions = hostFunctions(s.job)
+	config := script.Config{
+		Limits:        script.Limits{Calls: 20_000},
+		Continuations: script.ContinuationConfig{Keys: [][]byte{bytes.Repeat([]byte{'k'}, 32)}},
+	}
 	began := time.Now()
-	if s.runner, err = script.NewRunner(script.Config{}); err != nil {
+	if s.runner, err = script.NewRunner(config); err != nil {
 		return err
 	}
 	defer s.runner.Close()
@@ -80,8 +91,15 @@ func beSubject(arg string) (err error) {
 		err = s.once()
 		a.Samples = []float64{milliseconds(time.Since(began))}
 	case "latency":
-		if _, err = s.repeat(s.once); err == nil {
-			a.Samples, err = s.repeat(s.once)
+		a.Samples, err = s.warm(s.once)
+	case "pause":
+		a.Samples, err = s.warm(func() error { _, err := s.run(); return err })
+	case "resume", "token":
+		var paused *script.Result
+		if paused, err = s.run(); err == nil && s.Mode == "resume" {
+			a.Samples, err = s.warm(func() error { _, err := s.resume(paused); return err })
+		} else {
+			a.Samples = []float64{float64(len(paused.Continuation))}
 		}
 	case "throughput", "hold":
 		if _, err = s.together(); err == nil {
@@ -94,6 +112,9 @@ func beSubject(arg string) (err error) {
 		return err
 	}
 	res, err := s.run()
+	if res.Status == script.StatusInterrupted {
+		res, err = s.resume(res)
+	}
 	if err != nil {
 		return err
 	}
@@ -103,6 +124,19 @@ func beSubject(arg string) (err error) {
 
 func (s *subject) run() (*script.Result, error) {
 	return s.runner.Run(context.Background(), script.Request{Source: s.Source, Functions: s.functions})
+}
+
+func (s *subject) resume(paused *script.Result) (*script.Result, error) {
+	return s.runner.Resume(context.Background(), script.ResumeRequest{
+		Continuation: paused.Continuation, Answers: map[string]any{paused.Interruptions[0].ID: true}, Functions: s.functions,
+	})
+}
+
+func (s *subject) warm(step func() error) ([]float64, error) {
+	if _, err := s.repeat(step); err != nil {
+		return nil, err
+	}
+	return s.repeat(step)
 }
 
 func (s *subject) once() error {

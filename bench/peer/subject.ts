@@ -1,9 +1,9 @@
 // The npm package "run" as a subject of the benchmark. ../subject.go is its twin.
 import { readFileSync } from 'node:fs';
-import { createRunner, setMaxWorkers, type HostFunctions } from 'run';
+import { createRunner, getHostFunctionContext, setMaxWorkers, type HostFunctions } from 'run';
 
 interface Job {
-  mode: 'latency' | 'first' | 'throughput' | 'hold';
+  mode: 'latency' | 'first' | 'throughput' | 'hold' | 'pause' | 'resume' | 'token';
   source: string;
   count: number;
   seconds: number;
@@ -28,6 +28,10 @@ const hostFunctions: HostFunctions = {
   tools: {
     inc: (n: number) => n + 1,
     rows: () => rows,
+    approve: (n: number) => {
+      const { interrupt, resume } = getHostFunctionContext();
+      return resume === undefined ? interrupt('approve?') : n;
+    },
     hold: () => {
       if (++held === job.count) {
         answer({ samples: [] });
@@ -45,11 +49,24 @@ function answer(a: Answer): void {
 
 const began = performance.now();
 setMaxWorkers(32);
-const runner = createRunner();
+const runner = createRunner({ continuationSecret: 'k'.repeat(32) });
 
 async function once(): Promise<unknown> {
   const result = await runner.run({ source: job.source, hostFunctions });
   if (result.status !== 'completed') throw new Error(`the run is ${result.status}`);
+  return result.value;
+}
+
+async function pause() {
+  const result = await runner.run({ source: job.source, hostFunctions });
+  if (result.status !== 'interrupted') throw new Error(`the run is ${result.status}`);
+  return result;
+}
+
+async function resume(paused: Awaited<ReturnType<typeof pause>>): Promise<unknown> {
+  const resolutions = paused.interruptions.map(({ id }) => ({ interruptionId: id, value: true }));
+  const result = await runner.run({ source: job.source, hostFunctions, continuation: paused.continuation, resolutions });
+  if (result.status !== 'completed') throw new Error(`the resumed run is ${result.status}`);
   return result.value;
 }
 
@@ -64,6 +81,11 @@ async function repeat(seconds: number, step: () => Promise<unknown>): Promise<nu
   return samples;
 }
 
+async function warm(step: () => Promise<unknown>): Promise<number[]> {
+  await repeat(job.seconds, step);
+  return repeat(job.seconds, step);
+}
+
 async function together(seconds: number): Promise<number> {
   const start = performance.now();
   const lanes = await Promise.all(Array.from({ length: job.count }, () => repeat(seconds, once)));
@@ -76,8 +98,18 @@ const modes: Record<Job['mode'], () => Promise<Answer>> = {
     return { samples: [performance.now() - began], value };
   },
   async latency() {
-    await repeat(job.seconds, once);
-    return { samples: await repeat(job.seconds, once), value: await once() };
+    return { samples: await warm(once), value: await once() };
+  },
+  async pause() {
+    return { samples: await warm(pause), value: await resume(await pause()) };
+  },
+  async resume() {
+    const paused = await pause();
+    return { samples: await warm(() => resume(paused)), value: await resume(paused) };
+  },
+  async token() {
+    const paused = await pause();
+    return { samples: [String(paused.continuation).length], value: await resume(paused) };
   },
   async throughput() {
     await together(job.seconds);

@@ -23,6 +23,7 @@ type exitStatus int
 const (
 	exitFailed exitStatus = 1
 	exitUsage  exitStatus = 2
+	exitPaused exitStatus = 3
 )
 
 func (s exitStatus) Error() string { return "exit status " + strconv.Itoa(int(s)) }
@@ -36,7 +37,7 @@ func Main(args []string) int {
 		SilenceUsage:  true,
 	}
 	root.CompletionOptions.DisableDefaultCmd = true
-	root.AddCommand(runCommand())
+	root.AddCommand(runCommand(), resumeCommand())
 	root.SetArgs(args)
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -48,9 +49,13 @@ func Main(args []string) int {
 	}
 	status := exitUsage
 	if !errors.As(err, &status) {
-		fmt.Fprintf(os.Stderr, "paddock: %s\nSee '%s --help'.\n", inert(err.Error()), cmd.CommandPath())
+		warn("%v\nSee '%s --help'.", err, cmd.CommandPath())
 	}
 	return int(status)
+}
+
+func warn(format string, args ...any) {
+	fmt.Fprintln(os.Stderr, "paddock:", inert(fmt.Sprintf(format, args...)))
 }
 
 // readText reads a file, or standard input for "-".

@@ -2,9 +2,10 @@ package cli
 
 import (
 	"cmp"
-	"context"
+	"errors"
 	"fmt"
-	"os"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -18,40 +19,37 @@ type scriptOptions struct {
 	json             bool
 	timeout, compute time.Duration
 	memory           string
+	mcp              string
+	ask              []string
 }
 
 func (o *scriptOptions) addFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.BoolVar(&o.json, "json", false, "print one JSON object with the status, value, logs and calls")
-	flags.DurationVar(&o.timeout, "timeout", 30*time.Second, "the limit on the whole run")
+	flags.DurationVar(&o.timeout, "timeout", 30*time.Second, "the limit on the whole run, not counting pauses")
 	flags.DurationVar(&o.compute, "compute", 0, "the limit on time spent computing (default: the timeout)")
 	flags.StringVar(&o.memory, "memory", "64MiB", "the `SIZE` of the heap")
+	flags.StringVar(&o.mcp, "mcp", "", "a `FILE` of {\"mcpServers\": {...}}, each of which becomes a global")
+	flags.StringArrayVar(&o.ask, "ask", nil, "make calls that match `GLOB`, such as 'store.refund*', wait for approval")
 }
 
-func (o *scriptOptions) config() (script.Config, error) {
+// limits checks the flags. It sets only what they gave, so that a resume keeps the rest.
+func (o *scriptOptions) limits(cmd *cobra.Command) (limits script.Limits, err error) {
 	memory, err := humanize.ParseBytes(o.memory)
-	if err != nil || memory == 0 || memory > 4<<30 {
-		return script.Config{}, fmt.Errorf("--memory %s: give a size such as 64MiB, above 0 and at most 4GiB", o.memory)
+	switch {
+	case err != nil || memory == 0 || memory > 4<<30:
+		return limits, fmt.Errorf("--memory %s: give a size such as 64MiB, above 0 and at most 4GiB", o.memory)
+	case o.timeout <= 0 || o.compute < 0:
+		return limits, errors.New("--timeout and --compute must be above 0")
+	case slices.ContainsFunc(o.ask, func(rule string) bool { return rule == "" || strings.ContainsAny(rule, "[]{}") }):
+		return limits, errors.New("--ask takes a function's name, in which only * and ? are special; repeat it for several")
 	}
-	if o.timeout <= 0 || o.compute < 0 {
-		return script.Config{}, fmt.Errorf("--timeout and --compute must be above 0")
+	if cmd.Flags().Changed("memory") {
+		limits.MemoryBytes = int(memory)
 	}
-	return script.Config{
-		GuestPath: os.Getenv("PADDOCK_GUEST"),
-		Limits:    script.Limits{Timeout: o.timeout, Compute: cmp.Or(o.compute, o.timeout), MemoryBytes: int(memory)},
-	}, nil
-}
-
-func (o *scriptOptions) execute(ctx context.Context, req script.Request) error {
-	config, err := o.config()
-	if err != nil {
-		return err
+	if cmd.Flags().Changed("timeout") {
+		limits.Timeout = o.timeout
 	}
-	runner, err := script.NewRunner(config)
-	if err != nil {
-		return err
-	}
-	defer runner.Close()
-	res, _ := runner.Run(ctx, req) // the result holds the error
-	return o.report(res)
+	limits.Compute = cmp.Or(o.compute, limits.Timeout)
+	return limits, nil
 }

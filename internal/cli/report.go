@@ -3,6 +3,7 @@ package cli
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -16,14 +17,21 @@ import (
 // shownCalls is how many of its last calls a failure lists for a person.
 const shownCalls = 20
 
+// failure is the result of a run that never began. A script.Error keeps its own code.
 func failure(code script.Code, err error) *script.Result {
-	return &script.Result{Status: script.StatusFailed, Error: &script.Error{Code: code, Message: err.Error()}}
+	e, ok := errors.AsType[*script.Error](err)
+	if !ok {
+		e = &script.Error{Code: code, Message: err.Error()}
+	}
+	return &script.Result{Status: script.StatusFailed, Error: e}
 }
 
-// report prints res, and returns the exit status that goes with it.
+// report prints res, and returns the exit status that goes with it. A pause is
+// always printed as JSON, which is what resumes it.
 func (o *scriptOptions) report(res *script.Result) error {
+	paused := res.Status == script.StatusInterrupted
 	var out []byte
-	if o.json {
+	if o.json || paused {
 		data, err := res.MarshalJSON()
 		if err != nil {
 			return err
@@ -33,12 +41,18 @@ func (o *scriptOptions) report(res *script.Result) error {
 		printLogs(res)
 		out = describe(res)
 	}
+	if paused && !o.json {
+		warn("the run waits for approval of:\n%s\nSave its output to a FILE, then: paddock resume FILE --approve all", listInterruptions(res.Interruptions))
+	}
 	if _, err := os.Stdout.WriteString(inert(string(out))); err != nil {
-		fmt.Fprintln(os.Stderr, "paddock: the result cannot be written:", err)
+		warn("the result cannot be written: %v", err)
 		return exitFailed
 	}
-	if res.Status == script.StatusFailed {
+	switch res.Status {
+	case script.StatusFailed:
 		return exitFailed
+	case script.StatusInterrupted:
+		return exitPaused
 	}
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/paddock-sandbox/paddock/internal/approval"
 	"github.com/paddock-sandbox/paddock/internal/textfile"
 	"github.com/paddock-sandbox/paddock/script"
 )
@@ -26,7 +27,7 @@ func runCommand() *cobra.Command {
 		Use:   "run [FILE | - | -e SOURCE]",
 		Short: "Run a JavaScript or TypeScript program",
 		Long: "Run the body of an async function. Its value goes to standard output and its logs to standard error.\n" +
-			"The exit status is 0 if it completed, 1 if it failed, and 2 for a usage error.",
+			"The exit status is 0 if it completed, 1 if it failed, 2 for a usage error, and 3 if it paused.",
 		Example: `  paddock run -e 'return 6 * 7'` + "\n" + `  paddock run report.ts --input orders.json --json`,
 		Args:    cobra.MaximumNArgs(1),
 	}
@@ -35,8 +36,11 @@ func runCommand() *cobra.Command {
 	options.addFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx := cmd.Context()
-		req := script.Request{Source: source}
-		var err error
+		limits, err := options.limits(cmd)
+		if err != nil {
+			return err
+		}
+		req := script.Request{Source: source, Limits: limits}
 		switch inline := cmd.Flags().Changed("eval"); {
 		case inline && len(args) > 0:
 			return errors.New("give either a file or -e, not both")
@@ -57,6 +61,22 @@ func runCommand() *cobra.Command {
 		return options.execute(ctx, req)
 	}
 	return cmd
+}
+
+func (o *scriptOptions) execute(ctx context.Context, req script.Request) error {
+	s, err := readServers(ctx, o.mcp)
+	if err != nil {
+		return err
+	}
+	h, err := newHost(ctx, req.Limits, len(o.ask) > 0)
+	if err != nil {
+		return err
+	}
+	defer h.close()
+	h.connect(ctx, s, o.ask)
+	req.Functions, req.Labels = h.functions, append(approval.Labels(o.ask), s.labels()...)
+	res, _ := h.runner.Run(ctx, req) // the result holds the error
+	return o.finish(ctx, h, res)
 }
 
 func readProgram(ctx context.Context, req *script.Request, args []string) error {

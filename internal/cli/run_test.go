@@ -104,6 +104,12 @@ type printed struct {
 	Logs   []struct{ Level, Text string }
 	Calls  []struct{ Function, Status string }
 	Stats  map[string]float64
+
+	Continuation  string
+	Interruptions []struct {
+		ID, Function       string
+		Arguments, Payload json.RawMessage
+	}
 }
 
 func (e ending) json(t *testing.T, status int) (p printed) {

@@ -1,0 +1,154 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/paddock-sandbox/paddock/internal/approval"
+	"github.com/paddock-sandbox/paddock/script"
+)
+
+// maxResultFile allows for a result that lists a whole ledger.
+const maxResultFile = 1 << 30
+
+type resumeOptions struct {
+	scriptOptions
+	approve, deny, resolve []string
+	recall                 bool
+}
+
+func resumeCommand() *cobra.Command {
+	var o resumeOptions
+	cmd := &cobra.Command{
+		Use:   "resume RESULT_FILE",
+		Short: "Answer a paused run, and go on with it",
+		Long: "RESULT_FILE is the object that run or resume printed when it paused, or - for standard input.\n" +
+			"The run keeps its limits and --ask rules. Without --mcp it uses the same file again.",
+		Example: "  paddock resume paused.json --approve all",
+		Args:    cobra.ExactArgs(1),
+		RunE:    func(cmd *cobra.Command, args []string) error { return o.resume(cmd, args[0]) },
+	}
+	o.addFlags(cmd)
+	cmd.Flags().StringArrayVar(&o.approve, "approve", nil, "approve the interruption `ID`, or all that have no other answer")
+	cmd.Flags().StringArrayVar(&o.deny, "deny", nil, "deny the interruption `ID`, or all that have no other answer")
+	cmd.Flags().StringArrayVar(&o.resolve, "resolve", nil, "answer an interruption with a value, as `ID=JSON`")
+	cmd.Flags().BoolVar(&o.recall, "recall", false, "if the run has been resumed already, print that resume's result again")
+	return cmd
+}
+
+func readContinuation(ctx context.Context, path string) (string, error) {
+	data, err := readText(ctx, path, maxResultFile)
+	if err != nil {
+		return "", err
+	}
+	var saved struct{ Status, Continuation string }
+	if err := json.Unmarshal(data, &saved); err != nil {
+		return "", fmt.Errorf("%s is not what 'paddock run --json' prints: %w", path, err)
+	}
+	if saved.Continuation == "" && saved.Status != string(script.StatusInterrupted) {
+		return "", fmt.Errorf("%s has no continuation: its status is %q", path, saved.Status)
+	}
+	return saved.Continuation, nil
+}
+
+// resume trusts nothing in the file but the continuation.
+func (o *resumeOptions) resume(cmd *cobra.Command, path string) error {
+	ctx := cmd.Context()
+	limits, err := o.limits(cmd)
+	if err != nil {
+		return err
+	}
+	token, err := readContinuation(ctx, path)
+	if err != nil {
+		return err
+	}
+	h, err := newHost(ctx, limits, true)
+	if err != nil {
+		return err
+	}
+	defer h.close()
+	paused, err := h.runner.Inspect(ctx, token, "")
+	switch {
+	case err != nil:
+		return o.report(failure(script.CodeContinuation, err))
+	case paused.Resumed != nil && o.recall:
+		return o.report(paused.Resumed)
+	case paused.Resumed != nil:
+		return o.report(failure(script.CodeContinuation, fmt.Errorf("the continuation cannot be used: %w, and the run then %s (--recall prints that result)",
+			script.ErrAlreadyResumed, strings.Replace(string(paused.Resumed.Status), "interrupted", "paused again", 1))))
+	}
+	if files := labelled(paused.Labels, fileLabel); o.mcp == "" && len(files) > 0 {
+		o.mcp = files[0]
+	}
+	s, err := readServers(ctx, o.mcp)
+	if err != nil {
+		return err
+	}
+	if err := s.adopt(paused.Labels); err != nil {
+		return o.report(failure(script.CodeContinuation, err))
+	}
+	answers, err := o.answers(paused.Interruptions)
+	if err != nil {
+		return err
+	}
+	if len(answers) == 0 && !o.json {
+		answers = askPerson(ctx, paused.Interruptions)
+	}
+	if len(answers) == 0 {
+		return fmt.Errorf("give --approve, --deny or --resolve for one of:\n%s", listInterruptions(paused.Interruptions))
+	}
+	h.connect(ctx, s, o.ask)
+	res, _ := h.runner.Resume(ctx, script.ResumeRequest{
+		Continuation: token, Answers: answers, Functions: h.functions, Limits: limits, Labels: approval.Labels(o.ask),
+	})
+	return o.finish(ctx, h, res)
+}
+
+func (o *resumeOptions) answers(open []script.Interruption) (map[string]any, error) {
+	answers := map[string]any{}
+	set := func(id string, answer any) error {
+		if _, twice := answers[id]; twice {
+			return fmt.Errorf("%s is answered twice", id)
+		}
+		i := slices.IndexFunc(open, func(in script.Interruption) bool { return in.ID == id })
+		if v, resolved := answer.(script.Value); i >= 0 && resolved && approval.IsRequest(open[i].Payload) {
+			if _, _, valid := approval.Verdict(v); !valid {
+				return fmt.Errorf(`%s is an approval: answer true, false or {"approved": false, "reason": "..."}`, id)
+			}
+		} else if i < 0 && (id != "all" || resolved) {
+			return fmt.Errorf("there is no interruption %q. These are open:\n%s", id, listInterruptions(open))
+		}
+		answers[id] = answer
+		return nil
+	}
+	var errs []error
+	for _, id := range slices.Compact(slices.Sorted(slices.Values(o.approve))) {
+		errs = append(errs, set(id, true))
+	}
+	for _, id := range slices.Compact(slices.Sorted(slices.Values(o.deny))) {
+		errs = append(errs, set(id, false))
+	}
+	for _, pair := range o.resolve {
+		id, text, _ := strings.Cut(pair, "=")
+		var v script.Value
+		if err := v.UnmarshalJSON([]byte(text)); err != nil {
+			return nil, fmt.Errorf("--resolve %s: give ID=JSON: %w", id, err)
+		}
+		errs = append(errs, set(id, v))
+	}
+	if rest, ok := answers["all"]; ok {
+		delete(answers, "all")
+		for _, in := range open {
+			if _, answered := answers[in.ID]; !answered {
+				answers[in.ID] = rest
+			}
+		}
+	}
+	return answers, errors.Join(errs...)
+}
