@@ -17,7 +17,8 @@ type callBook struct {
 	queued   []*call // made and not started
 	running  int
 	finished chan *outcome
-	recorded int // bytes
+	recorded int  // bytes
+	doomed   bool // an outcome was lost, so no later resume may go on as if the call had failed
 }
 
 // call has the Status that it would be reported with if the run ended now.
@@ -26,9 +27,21 @@ type call struct {
 	fn        Function
 	due       time.Duration // when it finished or interrupted, by the run's clock
 	delivered bool
-	payload   Value    // of its open interruption
-	reply     *Value   // to that, until the function starts
-	answers   []Answer // to earlier ones
+	payload   Value      // of its open interruption
+	reply     *Value     // to that, until the function starts
+	answers   []Answer   // to earlier ones
+	answered  bool       // in a ledger that is being read, between its Answer and its Start
+	before    CallStatus // what it was when it last started
+}
+
+func (c *call) begin() { c.before, c.Status = c.Status, CallCanceled }
+
+// withdraw takes back a start whose function never ran, with the answer that it was for.
+func (c *call) withdraw() {
+	if c.Status = c.before; c.Status == CallInterrupted {
+		c.answers = c.answers[:len(c.answers)-1]
+	}
+	c.before = CallCanceled
 }
 
 func (r *run) charge(bytes int) *Error {
@@ -118,12 +131,12 @@ func (r *run) startCalls(n int) ([]*call, *Error) {
 			c.answers, c.reply = append(c.answers, Answer{c.payload, *c.reply}), nil
 		}
 		r.note(ledger.Entry{Kind: ledger.Start, Index: c.ID - 1})
-		c.Status = CallCanceled
+		c.begin()
 	}
 	if err := r.persist(); err != nil {
 		for _, c := range started {
 			r.note(ledger.Entry{Kind: ledger.Start, Index: c.ID - 1, Number: ledger.Withdrawn})
-			c.Status = CallSkipped
+			c.withdraw()
 		}
 		return nil, err
 	}
@@ -150,6 +163,7 @@ func (r *run) record(o *outcome) *Error {
 		r.finish(c, o, at)
 	}
 	if o.fatal != nil {
+		r.doomed = true
 		return o.fatal
 	}
 	return r.charge(o.size)

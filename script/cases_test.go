@@ -40,23 +40,35 @@ func TestCases(t *testing.T) {
 		t.Fatal("no cases", err)
 	}
 	for _, file := range files {
-		data, err := os.ReadFile(file)
-		if err != nil {
-			t.Fatal(err)
-		}
-		for _, text := range strings.Split("\n"+strings.ReplaceAll(string(data), "\r\n", "\n"), "\n=== ")[1:] {
-			name, rest, _ := strings.Cut(text, "\n")
-			parts := strings.Split(strings.TrimSpace(rest), "\n-> ")
-			t.Run(strings.TrimSuffix(filepath.Base(file), ".txt")+"/"+name, func(t *testing.T) {
-				req := script.Request{Source: parts[0], Functions: tools()}
+		for _, c := range readCases(t, file) {
+			t.Run(strings.TrimSuffix(filepath.Base(file), ".txt")+"/"+c.name, func(t *testing.T) {
+				req := script.Request{Source: c.source, Functions: tools()}
 				if strings.HasSuffix(file, "modules.txt") {
 					req.Loader = loadModule
 				}
 				res, _ := runner.Run(t.Context(), req)
-				checkCase(t, res, parts[1:])
+				checkCase(t, res, c.wants)
 			})
 		}
 	}
+}
+
+type testCase struct {
+	name, source string
+	wants        []string
+}
+
+func readCases(t *testing.T, file string) (cases []testCase) {
+	data, err := os.ReadFile(file)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, text := range strings.Split("\n"+strings.ReplaceAll(string(data), "\r\n", "\n"), "\n=== ")[1:] {
+		name, rest, _ := strings.Cut(text, "\n")
+		parts := strings.Split(strings.TrimSpace(rest), "\n-> ")
+		cases = append(cases, testCase{name, parts[0], parts[1:]})
+	}
+	return cases
 }
 
 func checkCase(t *testing.T, res *script.Result, wants []string) {

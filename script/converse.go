@@ -94,7 +94,7 @@ func (r *run) turn(events []protocol.Event) *Error {
 		r.watchdog.Reset(budget + killGrace)
 	}
 	r.waiting = false
-	conn.SendTurn(&protocol.Turn{Budget: budget, Elapsed: r.elapsed(), Epoch: r.epoch, Spin: r.worker.Spin, Events: events})
+	conn.SendTurn(&protocol.Turn{Budget: budget, Elapsed: r.elapsed(), Epoch: r.epoch, Spin: r.worker.Spin, Events: events, Open: r.open})
 	err := conn.Flush()
 	unsent := err != nil
 	var report protocol.Report
@@ -153,6 +153,7 @@ func (r *run) hear(report *protocol.Report) *Error {
 			return misbehaved(protocol.Violation("it waits for no synchronous call"))
 		}
 		r.idle, r.waiting, r.idleAt = *report, true, r.elapsed()
+		r.forgo(report.Outrun)
 	case protocol.Done:
 		r.result.Status, r.result.Value, r.sound = StatusCompleted, trustedValue(report.Value), !report.Retire
 	case protocol.Failed:

@@ -57,7 +57,7 @@ await orders.list()`,
 	fmt.Println(errors.Is(err, script.CodeException), errors.Is(err, errDown))
 	// Output:
 	// there is no order A-9
-	// exception: HostError: orders.list failed on the host, which gives no details (line 2, column 18)
+	// exception: HostError: orders.list failed on the host, which gives no details (line 2, column 14)
 	// true true
 }
 

@@ -4,13 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/paddock-sandbox/paddock/internal/hostfunc"
 	"github.com/paddock-sandbox/paddock/internal/protocol"
-	"github.com/paddock-sandbox/paddock/internal/value"
 )
 
 const (
@@ -25,7 +24,7 @@ type Functions map[string]Function
 
 // Function is a Go function that programs can call. Make one with [Func].
 type Function struct {
-	call       func(ctx context.Context, args Value) (any, error)
+	call       hostfunc.Func
 	sync       bool
 	idempotent bool
 	err        error
@@ -43,50 +42,9 @@ type Function struct {
 // or wraps a [github.com/paddock-sandbox/paddock/script/js.Error]. A panic fails
 // the call likewise. [Call.Err] has the original.
 func Func(fn any) Function {
-	v := reflect.ValueOf(fn)
-	if v.Kind() != reflect.Func || v.IsNil() {
-		return Function{err: fmt.Errorf("a function is needed, not %T(%v)", fn, fn)}
-	}
-	t := v.Type()
-	results := slices.Collect(t.Outs())
-	fails := len(results) > 0 && results[len(results)-1] == reflect.TypeFor[error]()
-	if fails {
-		results = results[:len(results)-1]
-	}
-	if len(results) > 1 {
-		return Function{err: fmt.Errorf("%v must return at most a value and an error", t)}
-	}
-	params, first := slices.Collect(t.Ins()), 0
-	if len(params) > 0 && params[0] == reflect.TypeFor[context.Context]() {
-		first = 1
-	}
-	invoke := v.Call
-	if t.IsVariadic() {
-		invoke = v.CallSlice
-	}
-	return Function{call: func(ctx context.Context, args Value) (any, error) {
-		in := make([]reflect.Value, len(params))
-		for i, param := range params {
-			in[i] = reflect.New(param).Elem()
-		}
-		if first == 1 {
-			*in[0].Addr().Interface().(*context.Context) = ctx
-		}
-		if err := value.DecodeArgs(value.Raw(args), in[first:], t.IsVariadic()); err != nil {
-			return nil, argumentError{err}
-		}
-		out := invoke(in)
-		if fails && !out[len(out)-1].IsNil() {
-			return nil, out[len(out)-1].Interface().(error)
-		}
-		if len(results) == 0 {
-			return Value{}, nil
-		}
-		return out[0].Interface(), nil
-	}}
+	call, err := hostfunc.Adapt(fn)
+	return Function{call: call, err: err}
 }
-
-type argumentError struct{ error }
 
 // Sync returns a copy of f that gives the program its value directly rather than
 // a promise. The program does nothing else meanwhile.

@@ -192,15 +192,20 @@ func TestRandomnessDiffersBetweenRuns(t *testing.T) {
 	}
 }
 
-func TestEveryGlobalIsReserved(t *testing.T) {
+func TestEveryGlobalIsReservedOrYields(t *testing.T) {
 	runner := newRunner(t, script.Config{})
-	var names []string
-	if err := mustRun(t, runner, script.Request{Source: `return Object.getOwnPropertyNames(globalThis)`}).Decode(&names); err != nil || len(names) < 50 {
-		t.Fatal(names, err)
+	var globals map[string]bool
+	source := `return Object.fromEntries(Object.entries(Object.getOwnPropertyDescriptors(globalThis)).map(([name, d]) => [name, 'get' in d]))`
+	if err := mustRun(t, runner, script.Request{Source: source}).Decode(&globals); err != nil || len(globals) < 70 {
+		t.Fatal(globals, err)
 	}
-	for _, name := range names {
-		_, err := runner.Run(t.Context(), script.Request{Functions: script.Functions{name + ".f": script.Func(func() {})}})
-		wantCode(t, err, script.CodeInvalid, name+" belongs to JavaScript")
+	for name, lazy := range globals {
+		res, err := runner.Run(t.Context(), script.Request{Source: "return await " + name + ".f()", Functions: script.Functions{name + ".f": script.Func(func() int { return 1 })}})
+		if lazy {
+			wantValue(t, res, "1")
+		} else {
+			wantCode(t, err, script.CodeInvalid, name+" belongs to JavaScript")
+		}
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/paddock-sandbox/paddock/internal/hostfunc"
 	"github.com/paddock-sandbox/paddock/internal/protocol"
 	"github.com/paddock-sandbox/paddock/internal/value"
 	"github.com/paddock-sandbox/paddock/internal/wire"
@@ -73,7 +74,7 @@ func (in *invocation) run() {
 		o.duration, o.late = o.at.Sub(began), o.status == CallFailed && in.ctx.Err() != nil
 		in.finished <- &o
 	}()
-	v, err := in.fn.call(in.ctx, in.args)
+	v, err := in.fn.call(in.ctx, value.Raw(in.args))
 	status := CallCompleted
 	if asked, ok := errors.AsType[*interrupt](err); ok {
 		status, v = CallInterrupted, asked.payload
@@ -109,7 +110,7 @@ func (in *invocation) opaque() *js.Error {
 
 // visible returns what the program may learn of err.
 func (in *invocation) visible(err error) *js.Error {
-	if wrong, ok := err.(argumentError); ok { //nolint:errorlint // a nested run's is not this call's
+	if wrong, ok := err.(hostfunc.ArgumentError); ok { //nolint:errorlint // a nested run's is not this call's
 		return &js.Error{Name: "TypeError", Message: in.info.Function + ": " + protocol.Shorten(wrong.Error(), protocol.MaxText)}
 	}
 	if public, ok := errors.AsType[*js.Error](err); ok && public != nil {

@@ -124,6 +124,9 @@ type notWritten struct{ error }
 func (e notWritten) Unwrap() error { return e.error }
 
 func (j *journal) put(ctx context.Context, record []byte) error {
+	if time.Since(j.expires) > 30*time.Minute { // the log, and the proof that this is its writer, may soon be deleted
+		return notWritten{errors.New("the continuation has expired")}
+	}
 	again := j.unsure != nil
 	j.unsure = record
 	made, err := j.vault.Store.Append(ctx, j.id, j.next, record, j.expires)

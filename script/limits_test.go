@@ -108,7 +108,7 @@ func TestSizeLimits(t *testing.T) {
 		{"result is larger", format(`try { await tools.big(%d) } catch {}`), 4<<20 - 5, 4<<20 - 4, script.Limits{OutputBytes: 100}, script.CodeLimit},
 		{"in all", format(`for (let i = 0; i < %d; i++) await tools.big(4e6)`), 67, 68, script.Limits{LedgerBytes: 1 << 20}, script.CodeLimit},
 		{"calls", format(`for (let i = 0; i < %d; i++) try { await ping() } catch {}`), 1000, 1001, script.Limits{Calls: 5}, script.CodeLimit},
-		{"memory", format(`new ArrayBuffer(%d << 20)`), 63, 64, script.Limits{MemoryBytes: 1 << 20}, script.CodeMemory},
+		{"memory", format(`void new ArrayBuffer(%d << 20)`), 63, 64, script.Limits{MemoryBytes: 1 << 20}, script.CodeMemory},
 		{"stack", format(`(function f(n) { if (n) f(n - 1) })(%d)`), 9950, 10_000, script.Limits{StackDepth: 100}, script.CodeLimit},
 	} {
 		t.Run(c.name, func(t *testing.T) {

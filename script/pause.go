@@ -61,7 +61,11 @@ func (r *run) interruptions() (open []Interruption) {
 func (r *run) pause() *Error {
 	v := r.runner.vault
 	// The run's clock stops where the program last saw it, or at the interruption.
-	r.note(ledger.Entry{Kind: ledger.Pause, Index: r.start.SeenLogs + len(r.result.Logs), Number: max(r.askedAt, r.idleAt).Microseconds()})
+	clock := r.idleAt
+	if r.askedAt != never {
+		clock = max(clock, r.askedAt)
+	}
+	r.note(ledger.Entry{Kind: ledger.Pause, Index: r.start.SeenLogs + len(r.result.Logs), Number: clock.Microseconds()})
 	t := ticket{expires: time.Now().Add(v.TTL), entries: r.entries}
 	var err error
 	if v.Store != nil {

@@ -209,10 +209,12 @@ func TestBatchIsLargerThanWhatMayBeInFlight(t *testing.T) {
 func TestRaces(t *testing.T) {
 	runner := newRunner(t, pausable(nil))
 	for source, want := range map[string]string{
-		`return await Promise.race([ask('a'), work('slow', 400)])`:                                      `"a"`,
-		`return await Promise.race([ask('a'), new Promise(r => setTimeout(r, 400, 0))])`:                `"a"`,
-		`return await Promise.any([ask('a'), ask('never answered')])`:                                   `"a"`,
-		`const p = Promise.race([work('slow', 400), work('quick')]); await p; await ask('a'); return p`: `"quick"`,
+		`const first = await Promise.any([ask('a'), ask('b')]); await new Promise(r => setTimeout(r, 1)); await tools.refuse('x').catch(() => {}); return first`: `"a"`,
+		`const s = work('slow', 20), a = ask('a'); await work('slowest', 400); return await Promise.race([a, s])`:                                                `"a"`,
+		`return await Promise.race([ask('a'), work('slow', 400)])`:                                                                                               `"a"`,
+		`return await Promise.race([ask('a'), new Promise(r => setTimeout(r, 400, 0))])`:                                                                         `"a"`,
+		`return await Promise.any([ask('a'), ask('never answered')])`:                                                                                            `"a"`,
+		`const p = Promise.race([work('slow', 400), work('quick')]); await p; await ask('a'); return p`:                                                          `"quick"`,
 	} {
 		var w world
 		res := mustRun(t, runner, script.Request{Source: source, Functions: w.functions()})
@@ -290,7 +292,7 @@ func TestReplayIsExact(t *testing.T) {
 		runner := newRunner(t, config)
 		res := mustRun(t, runner, script.Request{Functions: w.functions(), Loader: loader, Source: `
 			import { base } from './lib/base.js'
-			const seen = [base, Math.random(), Date(), new Date(), now.work('sync'), await tools.refuse('no').catch(e => [e.name, e.status, e.stack])]
+			const seen = [base, Math.random(), crypto.randomUUID(), [...crypto.getRandomValues(new Uint8Array(3))], performance.now(), Date(), new Date(), now.work('sync'), await tools.refuse('no').catch(e => [e.name, e.status, e.stack])]
 			let spins = 0; for (const t = Date.now(); Date.now() < t + 3;) spins++
 			await Promise.all([5, 0, 3, 1].flatMap(ms => [
 				tools.after(ms, ms).then(v => seen.push('call' + v, now.inc(v), Date.now())),

@@ -172,7 +172,7 @@ func TestIdleWorkersExit(t *testing.T) {
 func TestLargeRunGivesItsPagesBack(t *testing.T) {
 	testkit.NeedLinux(t)
 	runner := newRunner(t, script.Config{})
-	pid := servedBy(t, runner, "", `new Uint8Array(50 << 20).fill(1)`)
+	pid := servedBy(t, runner, "", `new Uint8Array(50 << 20).fill(1); return 1`)
 	if servedBy(t, runner, "", "") != pid {
 		t.Fatal("the worker was not kept")
 	}

@@ -42,12 +42,12 @@ func (r *run) catchUp() *Error {
 			return err
 		}
 		switch {
-		case ended && (r.exact || len(past) > 0 || r.repeated < r.expected):
+		case ended && (r.exact || r.repeated < r.expected):
 			if r.result.Status = ""; err != nil {
 				return r.diverged("it failed where it had not: %v", err)
 			}
 			return r.diverged("it returned where it had not")
-		case len(past) > 0:
+		case len(past) > 0 && !ended: // a turn may have held events that the program ended before
 			if r.runner.pool.Resume(r.ctx, r.worker) != nil {
 				return r.expired()
 			}

@@ -87,16 +87,23 @@ func (r *run) applyToCall(c *call, e ledger.Entry, at time.Duration) bool {
 	was := c.Status
 	switch e.Kind {
 	case ledger.Start:
-		if c.Status = CallCanceled; e.Number == ledger.Withdrawn {
-			c.Status = CallSkipped
+		if e.Number == ledger.Withdrawn {
+			if was == CallCanceled {
+				c.withdraw()
+			}
+			return was == CallCanceled
 		}
-		return was == CallSkipped || was == CallCanceled
+		startable := was == CallSkipped || was == CallCanceled || c.answered
+		c.answered = false
+		c.begin()
+		return startable
 	case ledger.Ask:
 		c.Status, c.payload, c.due, r.askedAnew = CallInterrupted, trustedValue(e.Data), at, true
 		return was == CallCanceled
 	case ledger.Answer:
-		c.Status, c.answers = CallSkipped, append(c.answers, Answer{c.payload, trustedValue(e.Data)})
-		return was == CallInterrupted
+		open := was == CallInterrupted && !c.answered
+		c.answers, c.answered = append(c.answers, Answer{c.payload, trustedValue(e.Data)}), true
+		return open
 	case ledger.Deliver:
 		i := slices.Index(r.ready, c)
 		if i < 0 {

@@ -159,7 +159,8 @@ func (r *run) claim(j *journal) error {
 		return err
 	}
 	r.journal, r.began = j, time.Now()
-	err := r.restore(j.entries[j.first:])
+	// Their limits were their own.
+	err := r.restore(slices.DeleteFunc(j.entries[j.first:], func(e ledger.Entry) bool { return e.Kind == ledger.Limit }))
 	r.persisted = len(r.entries)
 	if err != nil {
 		return err
@@ -260,7 +261,7 @@ func (r *run) closeJournal(failure *Error) *Error {
 	final := failure == nil
 	if failure != nil {
 		end.Status = StatusFailed
-		final = isProgramsOwn(failure.Code)
+		final = isProgramsOwn(failure.Code) || r.doomed
 	}
 	ctx, cancel := r.closingContext()
 	defer cancel()

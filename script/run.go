@@ -51,7 +51,7 @@ type run struct {
 }
 
 func (r *Runner) newRun(ctx context.Context) *run {
-	run := &run{runner: r, caller: ctx, began: time.Now()}
+	run := &run{runner: r, caller: ctx, began: time.Now(), schedule: schedule{askedAt: never}}
 	if outer, ok := ctx.Value(callKey{}).(*callContext); ok {
 		run.nesting = outer.nesting + 1
 	}

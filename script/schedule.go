@@ -23,8 +23,8 @@ type schedule struct {
 	epoch  int64     // the same, in milliseconds since 1970
 	idleAt time.Duration
 
-	open      int           // interruptions that wait for an answer
-	askedAt   time.Duration // when the first of them came
+	open      []int         // calls that wait for an answer
+	askedAt   time.Duration // when the first of them came that the program still wants, or never
 	askedAnew bool          // one came after the last pause
 }
 
@@ -36,8 +36,17 @@ func (s *schedule) setClock(elapsed time.Duration) {
 func (s *schedule) elapsed() time.Duration { return time.Since(s.origin) }
 
 func (s *schedule) addOpen(c *call) {
-	if s.open++; s.open == 1 || c.due < s.askedAt {
-		s.askedAt = c.due
+	s.open, s.askedAt = append(s.open, c.ID-1), min(s.askedAt, c.due)
+}
+
+// forgo lets the run go on past the interruptions that the program has given up on.
+func (r *run) forgo(outrun []int) {
+	slices.Sort(outrun)
+	r.askedAt = never
+	for _, i := range r.open {
+		if _, found := slices.BinarySearch(outrun, i); !found {
+			r.askedAt = min(r.askedAt, r.calls[i].due)
+		}
 	}
 }
 
@@ -76,7 +85,7 @@ func (r *run) nextEvents(events []protocol.Event) ([]protocol.Event, *Error) {
 			return events, r.charge(entryCost)
 		case len(events) > 0:
 			return events, nil
-		case r.open > 0 && r.running == 0:
+		case len(r.open) > 0 && r.running == 0 && wake == never:
 			return nil, nil
 		}
 		if err := r.sleep(wake); err != nil {
@@ -103,7 +112,7 @@ func (r *run) deliverable(events []protocol.Event) (_ []protocol.Event, wake tim
 		next = r.ready[0].due
 	}
 	now := r.elapsed()
-	if r.open > 0 {
+	if r.askedAt != never {
 		now = r.askedAt
 	} else if next > now && next < timer && r.running == 0 {
 		// This outcome came after the last pause, and nothing can overtake it now.
@@ -118,7 +127,7 @@ func (r *run) deliverable(events []protocol.Event) (_ []protocol.Event, wake tim
 	case len(events) > 0:
 	case timer <= now: // alone, because any other event might clear it
 		events = append(events, protocol.Event{Timer: true})
-	case r.open == 0:
+	case r.askedAt == never:
 		return events, min(timer, next)
 	case next < timer && r.mayOvertake(r.ready[0]):
 		events = r.deliver(events, 0)

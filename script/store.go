@@ -17,8 +17,8 @@ type Store interface {
 	// The record must be durable, and visible to every Read, before Append
 	// returns true. The caller never leaves a gap.
 	//
-	// All records of a log have the same expiry. After it the Store may delete
-	// the log, but only all at once.
+	// All records of a log have the same expiry. An hour after it the Store may
+	// delete the log, but only all at once.
 	Append(ctx context.Context, id string, index int, record []byte, expires time.Time) (bool, error)
 
 	// Read returns the records of a log in order, from number index on. It

@@ -349,3 +349,52 @@ func TestFormat1(t *testing.T) {
 		resume(t, store, tokens.Stored, afterCrash, "")
 	})
 }
+
+func TestRetriesOfAFailedResume(t *testing.T) {
+	store := openSQLite(t, filepath.Join(t.TempDir(), "db"))
+	runner := newRunner(t, pausable(store))
+	begin := func(source string) (*world, *script.Result, script.ResumeRequest) {
+		w := new(world)
+		res := mustRun(t, runner, script.Request{Source: source, Functions: w.functions()})
+		return w, res, answering(res, w.functions(), 0)
+	}
+	fails := func(runner *script.Runner, req script.ResumeRequest, code script.Code, text string) {
+		t.Helper()
+		_, err := runner.Resume(t.Context(), req)
+		wantCode(t, err, code, text)
+	}
+	t.Run("the program ended before the last event of its turn", func(*testing.T) {
+		_, _, req := begin(`await tools.big(2e5); const p = Promise.race([tools.big(1e5), work('b', 50)]); now.work('w', 150); now.ask('x'); await p; return 'y'.repeat(2e6)`)
+		fails(runner, req, script.CodeLimit, "result")
+		req.Limits.ResultBytes = 4 << 20
+		mustResume(t, runner, req)
+	})
+	t.Run("a lost outcome is not a failure that the program could retry", func(*testing.T) {
+		_, _, req := begin(`await ask('a'); for (;;) try { return (await tools.big(5e6)).length } catch {}`)
+		fails(runner, req, script.CodeLimit, "result is larger")
+		req.Limits.OutputBytes = 8 << 20
+		fails(runner, req, script.CodeContinuation, "already been resumed")
+	})
+	t.Run("its limits do not stay", func(*testing.T) {
+		w, _, req := begin(`await ask('a'); await ping(); await ask('b'); await ping()`)
+		req.Limits.Calls = 1
+		fails(runner, req, script.CodeLimit, "calls")
+		req.Limits.Calls = 0
+		mustResume(t, runner, answering(mustResume(t, runner, req), w.functions()))
+	})
+	t.Run("an approval that was never acted on does not stay", func(*testing.T) {
+		w, res, req := begin(`return await Promise.all(['a', 'b'].map(n => ask(n).catch(e => e.message)))`)
+		var failed atomic.Bool
+		fails(newRunner(t, pausable(faultyStore{Store: store, before: func(index int) error {
+			if index == 2 && !failed.Swap(true) {
+				return io.ErrUnexpectedEOF
+			}
+			return nil
+		}})), req, script.CodeContinuation, "EOF")
+		next := mustResume(t, runner, answering(res, w.functions(), 1))
+		req = answering(next, w.functions())
+		req.Answers[res.Interruptions[0].ID] = false
+		wantValue(t, mustResume(t, runner, req), `["a was denied","b"]`)
+		w.want(t, "b")
+	})
+}

@@ -16,7 +16,8 @@ import (
 // continuation needs one of its keys, its Audience and its Store.
 type ContinuationConfig struct {
 	// Keys are secrets of at least 32 random bytes. The first seals, and all
-	// open: to rotate, put a new key first and keep the old one for a TTL.
+	// open: to rotate, add a new key last everywhere, then move it first, and keep
+	// the old one for a TTL.
 	// Without keys, a run that is interrupted fails.
 	Keys [][]byte
 	// Audience names the application, in at most 1,024 bytes. A continuation

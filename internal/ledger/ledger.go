@@ -63,7 +63,8 @@ const (
 	kindCount
 )
 
-// Withdrawn takes back the Start of a function that did not run after all.
+// Withdrawn takes back the Start of a function that did not run after all, and
+// the Answer that came with it.
 const Withdrawn = 1
 
 // Entry is one fact about a run.

@@ -124,3 +124,17 @@ func writeBool(w *wire.Writer, b bool) {
 }
 
 func readBool(r *wire.Reader) bool { return r.Byte() != 0 }
+
+func writeCounts(w *wire.Writer, counts []int) {
+	w.Count(len(counts))
+	for _, n := range counts {
+		w.Count(n)
+	}
+}
+
+func readCounts(r *wire.Reader) (counts []int) {
+	for n := r.Count(); n > 0 && !r.Bad; n-- {
+		counts = append(counts, r.Count())
+	}
+	return counts
+}

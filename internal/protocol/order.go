@@ -109,6 +109,8 @@ type Turn struct {
 	// Spin invites the worker to poll briefly for the next turn: a core is free.
 	Spin   bool
 	Events []Event
+	// Open lists the calls that wait for a person's answer.
+	Open []int
 }
 
 // Event is the outcome of a call or, if Timer is set, the firing of the first timer.
@@ -156,6 +158,7 @@ func (c *Conn) SendTurn(t *Turn) {
 		writeBool(w, e.Rejected)
 		w.Bytes(e.Value)
 	}
+	writeCounts(w, t.Open)
 	c.end()
 }
 
@@ -198,9 +201,10 @@ func (c *Conn) ReadTurn(t *Turn) (bool, error) {
 		return false, Violation("message %d in place of a turn", kind)
 	}
 	r.Buf = slices.Clone(r.Buf) // events may outlast the next read
-	*t = Turn{time.Duration(r.Varint()), time.Duration(r.Varint()), r.Varint(), readBool(&r), t.Events[:0]}
+	*t = Turn{time.Duration(r.Varint()), time.Duration(r.Varint()), r.Varint(), readBool(&r), t.Events[:0], nil}
 	for range r.Count() {
 		t.Events = append(t.Events, Event{readBool(&r), r.Count(), readBool(&r), readBool(&r), r.Bytes()})
 	}
+	t.Open = readCounts(&r)
 	return true, nil
 }

@@ -61,7 +61,8 @@ type Report struct {
 
 	Blocked int   // Idle: the synchronous call that the program waits for, or None
 	Timer   int64 // Idle: the Elapsed, in milliseconds, at which the first timer is due, or None
-	Racing  bool  // Idle: a Promise.race or Promise.any is undecided
+	Racing  bool  // Idle: a Promise.race or Promise.any is undecided, or may yet be made of pending calls
+	Outrun  []int // Idle: those of Turn.Open that the program has given up on
 
 	Failure    Failure // Failed
 	PeakMemory int     // Idle, Done, Failed
@@ -89,6 +90,7 @@ func (c *Conn) SendReport(m *Report) {
 		w.Count(m.Blocked + 1)
 		w.Count(int(m.Timer + 1))
 		writeBool(w, m.Racing)
+		writeCounts(w, m.Outrun)
 	case Done:
 		w.Bytes(m.Value)
 	case Failed:
@@ -121,7 +123,7 @@ func Shorten(s string, limit int) string {
 // whatever is returned has a known kind, valid text and values, sizes within
 // limits, and shares no memory with the connection.
 func (c *Conn) ReadReport(m *Report, limits *Limits) error {
-	kind, r, err := c.frame(max(limits.Arguments, limits.Result, limits.Console) + 4*MaxText)
+	kind, r, err := c.frame(max(limits.Arguments, limits.Result, limits.Console, 3*limits.Calls) + 4*MaxText)
 	if err != nil {
 		return err
 	}
@@ -149,6 +151,7 @@ func (c *Conn) ReadReport(m *Report, limits *Limits) error {
 		r.Bad = r.Bad || len(m.Readings) == 0
 	case Idle:
 		m.Blocked, m.Timer, m.Racing = r.Count()-1, int64(r.Count())-1, readBool(&r)
+		m.Outrun = readCounts(&r)
 		r.Bad = r.Bad || m.Timer > 1<<42 // keeps time.Duration from overflowing
 	case Done:
 		err = m.readValue(&r, limits.Result)

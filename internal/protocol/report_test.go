@@ -22,7 +22,7 @@ var samples = []Report{
 	{Kind: Import, Text: "a/b.js"},
 	{Kind: Log, Level: 2, Text: "é"},
 	{Kind: Clock, Readings: []Reading{{1_800_000_000_000, 2}, {5, 1}}},
-	{Kind: Idle, Blocked: None, Timer: 7, Racing: true, PeakMemory: 9},
+	{Kind: Idle, Blocked: None, Timer: 7, Racing: true, Outrun: []int{2, 300}, PeakMemory: 9},
 	{Kind: Done, Value: []byte{byte(wire.True)}, Size: 1, Retire: true},
 	{Kind: Failed, Failure: Failure{Unawaited, "n", "m", "s", 1, 2, None}},
 }

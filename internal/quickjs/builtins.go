@@ -22,9 +22,12 @@ type builtins struct {
 	now                              func() float64
 }
 
-// lookup follows a dotted path from the global object.
-func (vm *VM) lookup(path string) Value {
+// Lookup follows a dotted path from the global object, or from "TypedArray".
+func (vm *VM) Lookup(path string) Value {
 	v := vm.Global()
+	if rest, ok := strings.CutPrefix(path, "TypedArray."); ok {
+		v, path = protoOf(vm.Get(v, "Uint8Array")), rest
+	}
 	for name := range strings.SplitSeq(path, ".") {
 		v = vm.Get(v, name)
 	}
@@ -38,25 +41,25 @@ func (vm *VM) findBuiltins() {
 	}
 	vm.builtins = builtins{
 		empty:        vm.NewObject(),
-		freeze:       vm.lookup("Object.freeze"),
-		mapClass:     vm.lookup("Map"),
-		mapSet:       vm.lookup("Map.prototype.set"),
-		setClass:     vm.lookup("Set"),
-		setAdd:       vm.lookup("Set.prototype.add"),
-		dataView:     vm.lookup("DataView"),
+		freeze:       vm.Lookup("Object.freeze"),
+		mapClass:     vm.Lookup("Map"),
+		mapSet:       vm.Lookup("Map.prototype.set"),
+		setClass:     vm.Lookup("Set"),
+		setAdd:       vm.Lookup("Set.prototype.add"),
+		dataView:     vm.Lookup("DataView"),
 		regExpSource: getter("source"),
 		regExpFlags:  getter("flags"),
-		dateToString: vm.lookup("Date.prototype.toString"),
-		dateToISO:    vm.lookup("Date.prototype.toISOString"),
-		dateExtras:   vm.construct(vm.lookup("WeakMap")),
-		extrasGet:    vm.lookup("WeakMap.prototype.get"),
-		extrasSet:    vm.lookup("WeakMap.prototype.set"),
+		dateToString: vm.Lookup("Date.prototype.toString"),
+		dateToISO:    vm.Lookup("Date.prototype.toISOString"),
+		dateExtras:   vm.construct(vm.Lookup("WeakMap")),
+		extrasGet:    vm.Lookup("WeakMap.prototype.get"),
+		extrasSet:    vm.Lookup("WeakMap.prototype.set"),
 	}
 }
 
 // SetClock makes now, in milliseconds since 1970, the only source of the time.
 func (vm *VM) SetClock(now func() float64) {
-	date := vm.lookup("Date")
+	date := vm.Lookup("Date")
 	fn := &payload[cFunctionPayload](date.ptr()).fn
 	vm.builtins.now, vm.builtins.newDate, *fn = now, *fn, funcPointer(constructDate)
 	vm.DefineMethod(date, "now", 0, func(int, Value, []Value) Value { return Number(now()) })
@@ -86,7 +89,7 @@ func (vm *VM) BuiltinMethods() (names []string) {
 		"Array.prototype", "String.prototype", "Number.prototype", "Map.prototype", "Set.prototype", "Date.prototype",
 		"Promise.prototype", "RegExp.prototype", "Object", "Array", "Number", "Promise", "Math", "JSON", "console",
 	} {
-		names = append(names, vm.OwnNames(vm.lookup(path))...)
+		names = append(names, vm.OwnNames(vm.Lookup(path))...)
 	}
 	return names
 }

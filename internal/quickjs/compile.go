@@ -1,6 +1,7 @@
 package quickjs
 
 import (
+	"bytes"
 	"unsafe"
 
 	"modernc.org/libc"
@@ -45,6 +46,13 @@ func (vm *VM) CompileBody(file, code string) Value {
 		return vm.ThrowError("SyntaxError", "unbalanced '}'")
 	}
 	return Value(lib.XJS_EvalFunction(vm.tls, vm.ctx, program.c()))
+}
+
+// MayReturnNothing reports whether the function from CompileBody can reach its
+// end. The compiler leaves out the final "return undefined" if it cannot.
+func MayReturnNothing(fn Value) bool {
+	code := bytecodeOf(fn)
+	return bytes.HasSuffix(span[byte](code.Fbyte_code_buf, int(code.Fbyte_code_len)), []byte{lib.EOP_undefined, lib.EOP_return_async})
 }
 
 // Module is a compiled module whose imports are loaded.

@@ -176,6 +176,9 @@ func (e *encoder) object(v Value) *EncodeError {
 			defer e.vm.Free(toJSON.Dup())
 			return e.owned(e.vm.Call(toJSON, v))
 		}
+		if e.vm.isLibraryInstance(v) {
+			return &EncodeError{Reason: "an object of the kind " + e.vm.className(v)}
+		}
 	}
 	if e.offsets == nil {
 		e.offsets = map[uintptr]int{}

@@ -80,6 +80,17 @@ func Outrun(promise Value) bool {
 	return w.run()
 }
 
+// Unwanted is Outrun, for a promise that also leads nowhere else.
+func Unwanted(promise Value) bool {
+	w := promiseWalk{seen: map[uintptr]bool{}}
+	w.add(promise)
+	outrun := false
+	for w.run() {
+		outrun = true
+	}
+	return outrun && !w.endsPending
+}
+
 // settlesInVain is Outrun for whatever the suspended async function that
 // returned promise could settle.
 func (vm *VM) settlesInVain(promise Value) bool {
@@ -104,6 +115,8 @@ func promiseOf(settler Value) Value {
 type promiseWalk struct {
 	todo []Value
 	seen map[uintptr]bool
+	// endsPending says that it reached a pending promise that nothing waits for, as a program's own is.
+	endsPending bool
 }
 
 func (w *promiseWalk) add(v Value) {
@@ -130,6 +143,7 @@ func (w *promiseWalk) addSuspended(state *lib.TJSAsyncFunctionState) {
 	}
 }
 
+// run goes on to the next settled promise, and reports whether there was one.
 func (w *promiseWalk) run() (settled bool) {
 	for len(w.todo) > 0 {
 		v := w.todo[len(w.todo)-1]
@@ -145,11 +159,15 @@ func (w *promiseWalk) follow(v Value) {
 	data := *payload[uintptr](v.ptr())
 	switch v.class() {
 	case lib.EJS_CLASS_PROMISE:
+		w.endsPending = w.endsPending || !Observed(v)
 		for i := range promiseData(v).Fpromise_reactions {
 			eachLink(&promiseData(v).Fpromise_reactions[i], func(link uintptr) {
 				r := at[lib.TJSPromiseReactionData](link)
 				w.add(Value(r.Fhandler))
-				w.add(Value(r.Fresolving_funcs[0]))
+				// What then() returned matters only if something waits for it.
+				if chained := Value(r.Fresolving_funcs[0]); chained.class() == lib.EJS_CLASS_PROMISE_RESOLVE_FUNCTION && Observed(promiseOf(chained)) {
+					w.add(chained)
+				}
 			})
 		}
 	case lib.EJS_CLASS_PROMISE_RESOLVE_FUNCTION, lib.EJS_CLASS_PROMISE_REJECT_FUNCTION:

@@ -20,7 +20,8 @@ func (vm *VM) Harden() {
 
 	// The engine's own setter for this refuses on instances of a frozen prototype.
 	vm.allowOverride(vm.classProto(lib.EJS_CLASS_ITERATOR), lib.EJS_ATOM_constructor, Value(vm.context().Fiterator_ctor).Dup())
-	h := hardener{vm: vm, seen: map[uintptr]bool{global.ptr(): true}, math: vm.lookup("Math")}
+	lib.XJS_SetPrototype(vm.tls, vm.ctx, global.c(), vm.namespace.c())
+	h := hardener{vm: vm, seen: map[uintptr]bool{global.ptr(): true}, math: vm.Lookup("Math")}
 	for _, key := range vm.ownKeys(global, lib.MJS_GPN_STRING_MASK) {
 		h.visit(vm.get(global, key))
 		lib.XJS_DefineProperty(vm.tls, vm.ctx, global.c(), uint32(key), Undefined.c(), Undefined.c(), Undefined.c(),
@@ -36,29 +37,38 @@ func (vm *VM) Harden() {
 	h.visit(vm.namespace)
 }
 
+// Freeze hardens what a library has made. If it returns false, it has thrown.
+func (vm *VM) Freeze(exports Value) bool {
+	h := hardener{vm: vm, seen: map[uintptr]bool{vm.Global().ptr(): true}, late: true}
+	h.visit(exports)
+	return !h.failed
+}
+
 type hardener struct {
-	vm   *VM
-	seen map[uintptr]bool
-	math Value // keeps its data properties: nothing inherits from it, and its methods are the hottest
+	late   bool // the built-ins are frozen already
+	failed bool // as when the stack is nearly full
+	vm     *VM
+	seen   map[uintptr]bool
+	math   Value // keeps its data properties: nothing inherits from it, and its methods are the hottest
 }
 
 // visit leaks the references that it takes, so that built-ins are never collected.
 func (h *hardener) visit(o Value) {
-	if !o.IsObject() || h.seen[o.ptr()] {
+	if !o.IsObject() || h.seen[o.ptr()] || h.failed || h.late && object(o.ptr()).F__ccgo16&flagExtensible == 0 {
 		return
 	}
 	h.seen[o.ptr()] = true
 	vm := h.vm
 	for _, key := range vm.ownKeys(o, lib.MJS_GPN_STRING_MASK|lib.MJS_GPN_SYMBOL_MASK) {
 		d, _ := vm.ownProperty(o, key)
-		if d.flags&(Writable|Configurable) == Writable|Configurable && !o.Same(h.math) {
+		if d.flags&(Writable|Configurable) == Writable|Configurable && !o.Same(h.math) && (!h.late || d.flags&Enumerable == 0) {
 			vm.allowOverride(o, key, d.value)
 		}
 		h.visit(d.value)
 		h.visit(d.getter)
 		h.visit(d.setter)
 	}
-	vm.Call(vm.builtins.freeze, Undefined, o)
+	h.failed = h.failed || vm.Call(vm.builtins.freeze, Undefined, o).IsException()
 	h.visit(protoOf(o))
 }
 

@@ -17,7 +17,7 @@ const (
 )
 
 // Inspect describes v on one line, much as Node.js does, and stops soon after
-// limit bytes. It runs no program code.
+// limit bytes. It calls no getter, and no method but a built-in one.
 func (vm *VM) Inspect(v Value, limit int) string {
 	p := inspector{vm: vm, limit: limit}
 	p.value(v)
@@ -142,6 +142,10 @@ func (p *inspector) object(v Value) {
 	default:
 		if name := vm.className(v); name != "Object" {
 			p.print(name + " ")
+		}
+		if toString := peek(v, lib.EJS_ATOM_toString); vm.isLibraryFunction(toString) && vm.isLibraryInstance(v) {
+			p.text(vm.Call(toString.Dup(), v))
+			return
 		}
 		keys := vm.ownKeys(v, enumerableStrings)
 		p.properties(v, keys)

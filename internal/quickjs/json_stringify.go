@@ -15,7 +15,7 @@ import (
 const jsonDepth = 200
 
 func (vm *VM) speedUpJSON() {
-	json := vm.lookup("JSON")
+	json := vm.Lookup("JSON")
 	stringify, parse := vm.Get(json, "stringify"), vm.Get(json, "parse")
 	vm.DefineMethod(json, "stringify", 3, func(_ int, this Value, args []Value) Value {
 		if text, ok := vm.stringifyPlain(Arg(args, 0), Arg(args, 1), Arg(args, 2)); ok {

@@ -41,8 +41,8 @@ func collectedKind(p uintptr) uint8 { return at[lib.TJSMallocBlockHeader](p-8).F
 
 // Bits of an object's first flag byte.
 const (
-	flagExotic    = 1 << 3
-	flagFastArray = 1 << 4
+	flagExtensible = 1 << 1
+	flagFastArray  = 1 << 4
 )
 
 type arrayPayload struct {

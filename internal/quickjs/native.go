@@ -99,29 +99,47 @@ func (vm *VM) NewNamespace() Value {
 func getMissing(tls *libc.TLS, ctx uintptr, _ lib.TJSValue, key uint32, receiver lib.TJSValue) lib.TJSValue {
 	vm := current
 	base := vm.classProto(lib.EJS_CLASS_OBJECT).c()
+	variable := Value(receiver).Same(vm.Global()) && vm.readingVariable(key)
 	if vm.Missing == nil || vm.isSymbol(Atom(key)) || lib.XJS_HasProperty(tls, ctx, base, key) > 0 {
-		return lib.XJS_GetPropertyInternal(tls, ctx, base, key, receiver, 0)
+		return lib.XJS_GetPropertyInternal(tls, ctx, base, key, receiver, libc.BoolInt32(variable))
 	}
-	return vm.Missing(Value(receiver), vm.atomName(Atom(key)), vm.fetchingMethod(key)).c()
+	return vm.Missing(Value(receiver), vm.atomName(Atom(key)), variable || vm.fetchingMethod(key)).c()
+}
+
+// instruction returns the running instruction, if it could have that size, and
+// the byte after it.
+func (vm *VM) instruction(size uintptr) (*lib.TJSFunctionBytecode, []byte) {
+	p := vm.runtime().Fcurrent_stack_frame
+	if p == 0 {
+		return nil, nil
+	}
+	frame := at[lib.TJSStackFrame](p)
+	code := bytecodeOf(Value(frame.Fcur_func))
+	if code == nil {
+		return nil, nil
+	}
+	if next := frame.Fcur_pc - code.Fbyte_code_buf; next < size || next >= uintptr(code.Fbyte_code_len) {
+		return nil, nil
+	}
+	return code, span[byte](frame.Fcur_pc-size, int(size)+1)
 }
 
 // fetchingMethod reports whether the running instruction fetches key as a
 // method. A copy of the result right after it means that the program tests it
 // first, as in o.key?.().
 func (vm *VM) fetchingMethod(key uint32) bool {
-	p := vm.runtime().Fcurrent_stack_frame
-	if p == 0 {
+	_, ops := vm.instruction(5)
+	return ops != nil && ops[0] == lib.EOP_get_field2 && binary.LittleEndian.Uint32(ops[1:]) == key && ops[5] != lib.EOP_dup
+}
+
+// readingVariable reports whether the running instruction reads the global
+// variable key, other than for typeof.
+func (vm *VM) readingVariable(key uint32) bool {
+	code, ops := vm.instruction(3)
+	if ops == nil || ops[0] != lib.EOP_get_var {
 		return false
 	}
-	frame := at[lib.TJSStackFrame](p)
-	code := bytecodeOf(Value(frame.Fcur_func))
-	if code == nil {
-		return false
-	}
-	next := frame.Fcur_pc - code.Fbyte_code_buf
-	if next < 5 || next >= uintptr(code.Fbyte_code_len) {
-		return false
-	}
-	ops := span[byte](frame.Fcur_pc-5, 6)
-	return ops[0] == lib.EOP_get_field2 && binary.LittleEndian.Uint32(ops[1:]) == key && ops[5] != lib.EOP_dup
+	variables := span[lib.TJSClosureVar](code.Fclosure_var, int(code.Fclosure_var_count))
+	i := int(binary.LittleEndian.Uint16(ops[1:]))
+	return i < len(variables) && variables[i].Fvar_name == key
 }

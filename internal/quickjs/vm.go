@@ -33,9 +33,10 @@ type VM struct {
 	// asks for. On failure it throws and returns false.
 	Import func(importer, specifier string) (name, code string, ok bool)
 	// Missing, if set, is told when a program reads a name that an object from
-	// [VM.NewNamespace] lacks, and whether it is about to call it. The result
-	// is the value of the property.
-	Missing func(namespace Value, name string, calling bool) Value
+	// [VM.NewNamespace], or the global object, lacks. The name is needed if the
+	// program is about to call it, or reads it as a variable: then Missing must
+	// throw. The result is the value of the property.
+	Missing func(namespace Value, name string, needed bool) Value
 
 	tls         *libc.TLS
 	rt, ctx     uintptr

@@ -28,22 +28,6 @@ func isNameByte(c byte) bool {
 	return c|0x20 >= 'a' && c|0x20 <= 'z' || c >= '0' && c <= '9' || c == '_' || c == '$' || c >= 0x80
 }
 
-// CutImport removes the import declaration that starts on the given line of
-// transformed code, where each declaration starts a line and ends one. The
-// rest keeps its line numbers.
-func CutImport(code string, line int) (rest, declaration string, ok bool) {
-	start := 0
-	for ; line > 1; line-- {
-		start += strings.IndexByte(code[start:], '\n') + 1
-	}
-	length := strings.Index(code[start:], ";\n") + 1
-	if length == 0 || !strings.HasPrefix(code[start:], "import ") {
-		return code, "", false
-	}
-	declaration = code[start : start+length]
-	return code[:start] + strings.Repeat("\n", strings.Count(declaration, "\n")) + code[start+length:], declaration, true
-}
-
 // Callee returns the dotted name that the call at a column of line invokes, or
 // "". The column, in code points from 1, is that of the opening parenthesis or
 // lies in the name.
@@ -73,7 +57,7 @@ func Callee(line string, column int) string {
 func Names(text string, limit int) (names []string) {
 	seen := map[string]bool{}
 	for word := range strings.FieldsFuncSeq(text, func(r rune) bool { return r < 0x80 && !isNameByte(byte(r)) }) {
-		if !seen[word] && word[0] > '9' || !seen[word] && word[0] == '$' {
+		if !seen[word] && (word[0] > '9' || word[0] == '$') {
 			if len(names) == limit {
 				break
 			}

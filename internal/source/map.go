@@ -16,6 +16,7 @@ type Map struct {
 	encoded    []byte
 	decoded    *sourcemap.Consumer
 	insertions []insertion // in order
+	prefixed   insertion   // made after the transform, at the start of a line
 }
 
 // insertion is text added before the transform. Columns count UTF-16 units from 0.
@@ -29,6 +30,9 @@ func (m *Map) Original(line, column int) (int, int) {
 		if m.decoded, err = sourcemap.Parse("", m.encoded); err != nil {
 			return 0, 0
 		}
+	}
+	if line == m.prefixed.line {
+		column = max(column-m.prefixed.width, 1)
 	}
 	_, _, line, column, ok := m.decoded.Source(line, column-1)
 	if !ok {

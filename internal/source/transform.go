@@ -23,6 +23,10 @@ func (e *SyntaxError) Error() string { return e.Message }
 // Output is transformed code.
 type Output struct {
 	Code string
+	// Imports holds the declarations that [Body] took out of Code.
+	Imports string
+	// Reshaped says that Body gave the program a value that it did not return.
+	Reshaped bool
 	*Map
 }
 
@@ -34,7 +38,7 @@ func transform(text string, typeScript bool) api.TransformResult {
 	return api.Transform(text, api.TransformOptions{
 		Loader:         loader,
 		Target:         api.ESNext,
-		Supported:      map[string]bool{"using": false, "decorators": false},
+		Supported:      map[string]bool{"using": false, "decorators": false, "template-literal": false},
 		KeepNames:      true,
 		Sourcemap:      api.SourceMapExternal,
 		SourcesContent: api.SourcesContentExclude,
@@ -48,12 +52,26 @@ func Module(text string, typeScript bool) (*Output, *SyntaxError) {
 	return finish(transform(text, typeScript), &Map{text: text})
 }
 
-// Body transforms the body of an async function, which may also hold import
-// declarations and namespaces. Those parse only at the top of a module, where
-// return does not: so each such return passes through as a marked throw.
+// Body turns a program into the body of an async function: see reshape.
 func Body(text string, typeScript bool) (*Output, *SyntaxError) {
+	out, err := parseBody(text, typeScript)
+	if err == nil {
+		reshape(out)
+	}
+	return out, err
+}
+
+// parseBody allows for imports, exports and namespaces, which parse only at the
+// top of a module, where return does not: so each such return passes through as
+// a marked throw.
+func parseBody(text string, typeScript bool) (*Output, *SyntaxError) {
 	m := &Map{text: text}
 	result := transform(text, typeScript)
+	if at := unnamedFunction(text, result.Errors); at != nil {
+		const name = " main"
+		m.insertions = []insertion{{at.line, at.column, len(name)}}
+		return finish(transform(text[:at.offset]+name+text[at.offset:], typeScript), m)
+	}
 	returns := topLevelReturns(text, result.Errors)
 	if returns == nil {
 		return finish(result, m)
@@ -85,6 +103,23 @@ func Body(text string, typeScript bool) (*Output, *SyntaxError) {
 
 type place struct{ offset, line, column int }
 
+func locate(text string, lineStarts []int, at *api.Location) place {
+	start := lineStarts[at.Line-1]
+	return place{start + at.Column, at.Line, utf16Length(text[start : start+at.Column])}
+}
+
+// unnamedFunction finds where the name belongs in a text that starts with "function (".
+func unnamedFunction(text string, errors []api.Message) *place {
+	if len(errors) == 0 || errors[0].Text != `Expected identifier but found "("` {
+		return nil
+	}
+	at := locate(text, lineStarts(text), errors[0].Location)
+	if before := strings.Join(strings.Fields(text[:at.offset]), " "); before != "function" && before != "async function" {
+		return nil
+	}
+	return &at
+}
+
 func isTopLevelReturn(e api.Message) bool {
 	return e.Location != nil && strings.HasPrefix(e.Text, "Top-level return cannot be used")
 }
@@ -97,9 +132,7 @@ func topLevelReturns(text string, errors []api.Message) (found []place) {
 	starts := lineStarts(text)
 	for _, e := range errors {
 		if isTopLevelReturn(e) {
-			start := starts[e.Location.Line-1]
-			offset := start + e.Location.Column
-			found = append(found, place{offset, e.Location.Line, utf16Length(text[start:offset])})
+			found = append(found, locate(text, starts, e.Location))
 		}
 	}
 	slices.SortFunc(found, func(a, b place) int { return a.offset - b.offset })
@@ -124,7 +157,7 @@ func hasOperand(rest string) bool {
 func finish(result api.TransformResult, m *Map) (*Output, *SyntaxError) {
 	if len(result.Errors) == 0 {
 		m.encoded = result.Map
-		return &Output{string(result.Code), m}, nil
+		return &Output{Code: string(result.Code), Map: m}, nil
 	}
 	first := result.Errors[0]
 	err := &SyntaxError{Message: first.Text}

@@ -83,7 +83,7 @@ func (r *run) callHost(function int, args []quickjs.Value) quickjs.Value {
 	}
 	c := &r.calls[r.addCall(f.Name, report)]
 	c.deferred, c.pending = deferred, true
-	r.waiting++
+	r.waiting, r.loose = r.waiting+1, append(r.loose, len(r.calls)-1)
 	return deferred.Promise.Dup()
 }
 

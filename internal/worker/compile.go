@@ -51,50 +51,64 @@ func (r *run) unlinked(thrown quickjs.Value) {
 	r.uncaught(thrown, "")
 }
 
-// compileMain keeps the transform, which costs more than a whole small run,
-// off the path of plain JavaScript.
+// compileMain looks for the program in what was submitted.
 func (r *run) compileMain() (fn quickjs.Value, code, imports string) {
-	text, language := r.start.Source, r.start.Language
-	main := &file{text: text, prefix: len(quickjs.BodyPrefix)}
-	r.files = map[string]*file{mainFile: main}
-
-	fn = quickjs.Exception
-	var asJavaScript *failure
-	if language != protocol.TypeScript {
-		fn = r.vm.CompileBody(mainFile, text)
-		if fn.IsException() {
-			if asJavaScript = r.engineSyntax(r.vm.Catch()); asJavaScript.cause == protocol.OverLimit {
-				r.vm.Abort(asJavaScript)
-			}
-		} else if language == protocol.JavaScript || !source.HasTypeArguments(text) {
-			return fn, "", ""
-		}
-	}
-	out, err := source.Body(text, language != protocol.JavaScript)
-	if err != nil {
-		if !fn.IsException() {
-			return fn, "", ""
-		}
-		r.vm.Abort(&failure{cause: protocol.Syntax, name: "SyntaxError", message: err.Message, call: protocol.None,
-			place: &quickjs.Frame{File: mainFile, Line: err.Line, Column: err.Column}})
-	}
-	r.vm.Free(fn)
-	main.origin, code = out.Map, out.Code
-	// An import declaration is a syntax error in a function: move each one out.
-	for {
-		if fn = r.vm.CompileBody(mainFile, code); !fn.IsException() {
+	text := source.Strip(r.start.Source)
+	var first *failure
+	if !source.SurelyMarkdown(text) {
+		if fn, code, imports, first = r.compileText(text); first == nil {
 			return fn, code, imports
 		}
-		f := r.engineSyntax(r.vm.Catch())
-		if len(f.stack) == 0 {
-			r.vm.Abort(f)
-		}
-		rest, declaration, ok := source.CutImport(code, f.stack[0].Line)
-		if !ok {
-			r.vm.Abort(f)
-		}
-		code, imports = rest, imports+declaration
 	}
+	program, err := source.Unfence(text)
+	r.files = map[string]*file{mainFile: {text: text}}
+	switch {
+	case err != nil:
+		first = syntaxFailure(err)
+	case program != text || first == nil:
+		fn, code, imports, first = r.compileText(program)
+	}
+	if first != nil {
+		r.vm.Abort(first)
+	}
+	return fn, code, imports
+}
+
+func syntaxFailure(err *source.SyntaxError) *failure {
+	return &failure{cause: protocol.Syntax, name: "SyntaxError", message: err.Message, call: protocol.None,
+		place: &quickjs.Frame{File: mainFile, Line: err.Line, Column: err.Column}}
+}
+
+// compileText keeps the parser, which costs more than a whole small run, off the
+// path of plain JavaScript that returns its value.
+func (r *run) compileText(text string) (fn quickjs.Value, code, imports string, _ *failure) {
+	main := &file{text: text, prefix: len(quickjs.BodyPrefix)}
+	r.files = map[string]*file{mainFile: main}
+	typeScript := r.start.Language != protocol.JavaScript
+
+	fn = quickjs.Exception
+	if r.start.Language != protocol.TypeScript {
+		if fn = r.vm.CompileBody(mainFile, text); !fn.IsException() {
+			if typeScript = typeScript && source.HasTypeArguments(text); !typeScript && !quickjs.MayReturnNothing(fn) {
+				return fn, "", "", nil
+			}
+		} else if f := r.engineSyntax(r.vm.Catch()); f.cause == protocol.OverLimit {
+			r.vm.Abort(f)
+		}
+	}
+	out, err := source.Body(text, typeScript)
+	switch {
+	case !fn.IsException() && (err != nil || !typeScript && !out.Reshaped):
+		return fn, "", "", nil
+	case err != nil:
+		return fn, "", "", syntaxFailure(err)
+	}
+	r.vm.Free(fn)
+	main.origin = out.Map
+	if fn = r.vm.CompileBody(mainFile, out.Code); fn.IsException() {
+		r.vm.Abort(r.engineSyntax(r.vm.Catch()))
+	}
+	return fn, out.Code, out.Imports, nil
 }
 
 func (r *run) engineSyntax(thrown quickjs.Value) *failure {
@@ -127,7 +141,7 @@ func (r *run) importModule(importer, specifier string) (name, code string, ok bo
 	}
 	quoted := fmt.Sprintf("%q", protocol.Shorten(specifier, 200))
 	if !r.start.Loader {
-		return refuse("TypeError", "cannot import %s: there are no modules here. %s", quoted, r.offer())
+		return refuse("TypeError", "cannot import %s: there are no modules here, so use the built-in globals and the host functions. %s", quoted, r.offer())
 	}
 	if name = moduleName(importer, specifier); name == "" {
 		return refuse("TypeError", "cannot import %s: a module's name must be relative and stay below the root", quoted)

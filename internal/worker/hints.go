@@ -36,13 +36,16 @@ func (r *run) offer() string {
 	return "The host offers: " + list(r.functionNames()) + "."
 }
 
-// missing throws only for a call, so that a program can still test for a name.
-func (r *run) missing(namespace quickjs.Value, name string, calling bool) quickjs.Value {
+// missing throws only if the name is needed, so that a program can still test for a name.
+func (r *run) missing(namespace quickjs.Value, name string, needed bool) quickjs.Value {
+	if needed && namespace.Same(r.vm.Global()) {
+		return r.vm.ThrowError("ReferenceError", r.explainUndefined(name))
+	}
 	i := slices.IndexFunc(r.groups, func(g group) bool { return g.value.Same(namespace) })
 	if i < 0 {
 		return quickjs.Undefined
 	}
-	if calling {
+	if needed {
 		return r.vm.ThrowError("TypeError", r.noSuchFunction(r.groups[i].path, name))
 	}
 	if name != "then" && name != "toJSON" {
@@ -94,6 +97,12 @@ func (r *run) explain(f *failure) string {
 
 func (r *run) explainUndefined(name string) string {
 	message := name + " is not defined"
+	if advice, offer := instead(name); advice != "" {
+		if message += ": " + advice; offer {
+			message += " " + r.offer()
+		}
+		return message
+	}
 	other := func(names []string) []string {
 		return slices.DeleteFunc(names, func(s string) bool { return s == name })
 	}
@@ -129,4 +138,26 @@ func (r *run) explainNotFunction(stack []quickjs.Frame) string {
 		}
 	}
 	return message
+}
+
+// instead says what takes the place of a global of Node.js or of browsers, and
+// whether that is a host function.
+func instead(name string) (advice string, offer bool) {
+	switch name {
+	case "fetch", "XMLHttpRequest", "WebSocket", "Request", "Response", "Headers", "axios":
+		return "there is no network here, so call a host function.", true
+	case "require", "fs", "Deno", "Bun", "__dirname", "__filename":
+		return "there are no packages or files here, so use the built-in globals and the host functions.", true
+	case "process":
+		return "there is no process or environment here. Read the global input, print with console.log, and end with return.", false
+	case "Buffer":
+		return "use Uint8Array, with TextEncoder and TextDecoder for text, and toBase64, fromBase64, toHex and fromHex, or btoa and atob.", false
+	case "module", "exports":
+		return "give the program's value with return.", false
+	case "window", "global", "self", "document":
+		return "there is no browser or Node.js here. The global object is globalThis.", false
+	case "setImmediate":
+		return "use setTimeout or queueMicrotask.", false
+	}
+	return "", false
 }

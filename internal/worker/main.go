@@ -47,11 +47,13 @@ func RunIfAsked() {
 }
 
 type worker struct {
-	conn     *protocol.Conn
-	pipes    *pipes
-	vm       *quickjs.VM
-	callHost quickjs.NativeID
-	run      *run
+	conn        *protocol.Conn
+	pipes       *pipes
+	vm          *quickjs.VM
+	callHost    quickjs.NativeID
+	callLibrary quickjs.NativeID
+	libraries   []*library
+	run         *run
 }
 
 func serve(args []string) error {
@@ -104,8 +106,8 @@ func (w *worker) boot(capacity int64) error {
 	vm.Import = func(importer, specifier string) (string, string, bool) {
 		return w.run.importModule(importer, specifier)
 	}
-	vm.Missing = func(group quickjs.Value, name string, calling bool) quickjs.Value {
-		return w.run.missing(group, name, calling)
+	vm.Missing = func(group quickjs.Value, name string, needed bool) quickjs.Value {
+		return w.run.missing(group, name, needed)
 	}
 	w.callHost = vm.Register(func(function int, _ quickjs.Value, args []quickjs.Value) quickjs.Value {
 		return w.run.callHost(function, args)
@@ -113,8 +115,11 @@ func (w *worker) boot(capacity int64) error {
 	w.installConsole()
 	w.installClock()
 	w.installTimers()
+	w.watchRaces()
 	installExtras(vm)
+	installGlobals := w.installLibraries()
 	vm.Harden()
+	installGlobals()
 	vm.Snapshot()
 	return nil
 }

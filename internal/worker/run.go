@@ -23,11 +23,13 @@ type run struct {
 	answers    map[int]protocol.Event // the same, for synchronous calls
 
 	files      map[string]*file
-	modules    map[string]string // code by name
+	modules    map[string]string     // code by name
+	exports    map[int]quickjs.Value // of the libraries that are loaded
 	groups     []group
 	calls      []call
 	waiting    int               // calls that are pending
 	unobserved quickjs.Watchlist // calls that were answered before anything awaited them
+	loose      []int             // pending calls that nothing awaited when last looked at
 	raised     []raised
 	lacked     [2]string // the group and the name of the last member that a program read in vain
 	console    consoleState
@@ -142,7 +144,7 @@ func cannotCross(path string, err *quickjs.EncodeError) string {
 // idle ends the worker's turn and waits for the next.
 func (r *run) idle(blocked int) {
 	r.send(&protocol.Report{
-		Kind: protocol.Idle, Blocked: blocked, Timer: r.timers.next(), Racing: r.racing(),
+		Kind: protocol.Idle, Blocked: blocked, Timer: r.timers.next(), Racing: r.racing(), Outrun: r.givenUp(),
 		PeakMemory: int(r.vm.PeakMemory()), Retire: r.shouldRetire(),
 	})
 	r.flush()

@@ -72,30 +72,6 @@ func (w *worker) installTimers() {
 			return quickjs.Undefined
 		})
 	}
-	// The host needs to know when the order of outcomes can change a result.
-	promise := vm.Get(vm.Global(), "Promise")
-	for _, name := range []string{"race", "any"} {
-		original := vm.Get(promise, name)
-		vm.DefineMethod(promise, name, 1, func(_ int, this quickjs.Value, args []quickjs.Value) quickjs.Value {
-			race := vm.Call(original, this, args...)
-			if race.IsPromise() {
-				vm.Watch(&w.run.races, quickjs.Watched{Promise: race.Dup()}, func(p quickjs.Value) bool { return !quickjs.IsPending(p) })
-			}
-			return race
-		})
-	}
-}
-
-// racing reports whether a Promise.race or Promise.any is undecided.
-func (r *run) racing() bool {
-	for last := len(r.races) - 1; last >= 0; last-- {
-		if quickjs.IsPending(r.races[last].Promise) {
-			return true
-		}
-		r.vm.Free(r.races[last].Promise)
-		r.races = r.races[:last]
-	}
-	return false
 }
 
 func (r *run) setTimer(args []quickjs.Value, repeats bool) quickjs.Value {
