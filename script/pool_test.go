@@ -65,7 +65,7 @@ func TestFullQueueIsBusy(t *testing.T) {
 	runner, g := newRunner(t, script.Config{MaxWorkers: 1, MaxQueue: 2}), newGate()
 	holder := start(t.Context(), runner, script.Request{Source: `await wait(); return 1`, Functions: g.functions()})
 	<-g.entered
-	_, err := runner.Run(t.Context(), script.Request{Limits: script.Limits{Timeout: 10 * time.Millisecond}})
+	_, err := runner.Run(t.Context(), script.Request{Limits: script.Limits{Timeout: 200 * time.Millisecond}})
 	wantCode(t, err, script.CodeBusy, "no worker became free")
 
 	results := make(chan *script.Result, 5)

@@ -3,6 +3,7 @@ package script_test
 import (
 	"bytes"
 	"encoding/json"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"strings"
@@ -62,6 +63,35 @@ func TestHowAProgramWasSavedChangesNothing(t *testing.T) {
 					t.Errorf("%q: got %v, want line %d", req.Source, err, c.line)
 				}
 			}
+		}
+	}
+}
+
+// Each statement changes n, and is awkward for whatever looks for the last one.
+var awkward = []string{
+	"n += `\nreturn 1;\nimport x from 'y';\n${n}\n`.length", "n += String.raw`\n}\n\\n`.length",
+	"if (n % 2)\nn++\nelse\nn += 2", "do n++; while (n % 3)", "out: for (;;) { n++; break out }",
+	"n += /[;}]\\//.test('}/') ? 1 : 2", "n = n || // a comment;\n5", "n += (\n/* one\ntwo;\n*/\n1)",
+	"switch (n % 2) {\ncase 0: n++\ndefault: n++\n}", "try { n++; throw 1 } catch { n++ } finally { n++ }",
+	"{ class A { static x = ++n } }", "n += [1]\n.map(x => {\nreturn x\n})[0]", "n += await tools.inc(0)",
+	"if (n < 0) return 'never'", "n += 'main'.length", "(() => { n++ })()", "for (const x of [1, 2])\nn += x",
+}
+
+func TestLastExpressionIsLikeAReturn(t *testing.T) {
+	runner, random := newRunner(t, script.Config{}), rand.New(rand.NewPCG(4, 4))
+	endings := []string{"n", "[n,\nn]", "({ n })", "`${n}\n`", "await tools.inc(n)", "tools.inc(n)", "-n", "n > 5 ? // why\n'a' : 'b'", "new Set([n]).size + n", "(async () => n)()", "n += 1", "typeof n"}
+	wrappers := []string{"LAST", "LAST", "try { AWKWARD; LAST } finally { AWKWARD }", "if (n < 0) { 0 } else { try { throw 1 } catch { AWKWARD; LAST } }"}
+	for range 600 {
+		body := []string{"let n = 1;\n", "let n: number = 1;\n"}[random.IntN(2)]
+		for range random.IntN(5) {
+			body += awkward[random.IntN(len(awkward))] + ";\n"
+		}
+		body += wrappers[random.IntN(len(wrappers))]
+		body, last := strings.ReplaceAll(body, "AWKWARD", awkward[random.IntN(len(awkward))]), endings[random.IntN(len(endings))]
+		want := mustRun(t, runner, script.Request{Source: strings.Replace(body, "LAST", "return ("+last+")", 1), Functions: tools()})
+		body = strings.Replace(body, "LAST", last, 1)
+		if got := mustRun(t, runner, script.Request{Source: body, Functions: tools()}); got.Value.String() != want.Value.String() {
+			t.Fatalf("got %s, want %s:\n%s", got.Value, want.Value, body)
 		}
 	}
 }

@@ -14,9 +14,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Filtered says whether [Self] installs a system call filter.
-const Filtered = true
-
 // reserveSlack is address space that the Go and C runtimes reserve and never use.
 const reserveSlack = 1 << 30
 

@@ -8,9 +8,6 @@ import (
 	"time"
 )
 
-// Filtered says whether [Self] installs a system call filter.
-const Filtered = false
-
 // Self only ties the process's life to its parent's: this system offers no
 // filter that Paddock supports.
 func Self(Options) error {

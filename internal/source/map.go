@@ -16,7 +16,7 @@ type Map struct {
 	encoded    []byte
 	decoded    *sourcemap.Consumer
 	insertions []insertion // in order
-	prefixed   insertion   // made after the transform, at the start of a line
+	prefixes   []insertion // made after the transform, at the start of a statement
 }
 
 // insertion is text added before the transform. Columns count UTF-16 units from 0.
@@ -31,8 +31,10 @@ func (m *Map) Original(line, column int) (int, int) {
 			return 0, 0
 		}
 	}
-	if line == m.prefixed.line {
-		column = max(column-m.prefixed.width, 1)
+	for _, in := range m.prefixes {
+		if in.line == line {
+			column = max(column-in.width, 1)
+		}
 	}
 	_, _, line, column, ok := m.decoded.Source(line, column-1)
 	if !ok {

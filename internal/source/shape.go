@@ -29,15 +29,22 @@ func statements(code string) (list []statement) {
 	return list
 }
 
-var patterns = sync.OnceValue(func() (p struct{ function, variable, keyword, generated, callable, inert, renamed *regexp.Regexp }) {
-	p.function = regexp.MustCompile(`^\s*(?:async )?function\*? ([\w$]+)\(`)
-	p.variable = regexp.MustCompile(`^\s*(?:const|let|var) ([\w$]+) = `)
-	p.keyword = regexp.MustCompile(`^\s*(?:[{;]|[\w$]+:|(?:const|let|var|class|if|else|for|while|do|switch|try|throw|return|with|debugger|break|continue)(?:[^\w$]))`)
-	p.generated = regexp.MustCompile(`^(?:var )?__[a-zA-Z]+\d*(?:\(| = )`)
-	p.callable = regexp.MustCompile(`^(?:async |\(|[\w$]+;)`)
-	p.inert = regexp.MustCompile(`"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|[^.]\.[\w$]+|[{,]\s+[\w$]+:`)
-	p.renamed = regexp.MustCompile(`([\w$]+) as default\b`)
-	return p
+type patternSet struct {
+	function, variable, keyword, generated, callable, inert, renamed, branchEnd, object *regexp.Regexp
+}
+
+var patterns = sync.OnceValue(func() patternSet {
+	return patternSet{
+		function:  regexp.MustCompile(`^\s*(?:async )?function\*? ([\w$]+)\(`),
+		variable:  regexp.MustCompile(`^\s*(?:const|let|var) ([\w$]+) = `),
+		keyword:   regexp.MustCompile(`^(?:[{; ]|[\w$]+:|(?:const|let|var|class|if|else|for|while|do|switch|try|throw|return|with|debugger|break|continue)[^\w$])`),
+		generated: regexp.MustCompile(`^(?:var )?__[a-zA-Z]+\d*(?:\(| = )`),
+		callable:  regexp.MustCompile(`^(?:async |\(|[\w$]+;)`),
+		inert:     regexp.MustCompile(`"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|[^.]\.[\w$]+|[{,]\s+[\w$]+:`),
+		renamed:   regexp.MustCompile(`([\w$]+) as default\b`),
+		branchEnd: regexp.MustCompile(`^\}(?:\n| else | catch | finally )`),
+		object:    regexp.MustCompile(`^\{\n  (?:[\w$]+(?:, [\w$]+)*|[\w$]+: [^;\n]+);\n\}\n$`),
+	}
 })
 
 // entry names the value that a program's last statement or default export stands for.
@@ -134,25 +141,84 @@ func (s *shaper) entryPoint() string {
 	case len(own) == 1 && len(functions) == 1:
 		return functions[0]
 	}
-	for _, last := range slices.Backward(own) {
-		switch {
-		case p.function.MatchString(last.text): // hoisted, so not the last to run
-			continue
-		case p.keyword.MatchString(last.text) || last.text[0] == ' ':
-		case p.callable.MatchString(last.text):
-			s.prefix(last, "var "+entry+" = ")
-			return entry
-		default:
-			s.prefix(last, "return ")
-		}
-		break
+	last := lastToRun(own)
+	switch {
+	case last == nil:
+	case p.object.MatchString(last.text): // it parses as a block, but is meant as { a, b }
+		last.text = strings.Replace(last.text, ";", "", 1)
+		s.prefix(last, "return ")
+	case p.callable.MatchString(last.text):
+		s.prefix(last, "var "+entry+" = ")
+		return entry
+	default:
+		s.keepValue(last)
 	}
 	return ""
 }
 
+// lastToRun skips function declarations, which are hoisted.
+func lastToRun(list []*statement) *statement {
+	for _, st := range slices.Backward(list) {
+		if p := patterns(); !p.function.MatchString(st.text) && !p.generated.MatchString(st.text) {
+			return st
+		}
+	}
+	return nil
+}
+
+// keepValue returns the value of st, or of the last statement in each braced
+// branch if st is an if or a try. Nothing follows those but a finally block.
+func (s *shaper) keepValue(st *statement) {
+	if !patterns().keyword.MatchString(st.text) {
+		s.prefix(st, "return ")
+	}
+	if !strings.HasPrefix(st.text, "if (") && !strings.HasPrefix(st.text, "try {") {
+		return
+	}
+	lines, opened := slices.Collect(strings.Lines(st.text)), 0
+	for i, line := range lines {
+		if line[0] == ' ' {
+			continue
+		}
+		if patterns().branchEnd.MatchString(line) && opensBranch(lines[opened]) {
+			s.keepValueOfBlock(lines[opened+1:i], st.line+opened+1)
+		}
+		opened = i
+	}
+	st.text = strings.Join(lines, "")
+}
+
+// opensBranch reports whether the brace that ends line is a branch's own. In
+// doubt it says no: a return in the body of a loop would cut the loop short.
+func opensBranch(line string) bool {
+	others := []string{"} finally", "for (", "for await (", "while (", "do {", "switch (", "function", "=> {", "class ", ": {"}
+	starts := []string{"if (", "try {", "} else ", "} catch ", "else "}
+	return strings.HasSuffix(line, "{\n") && slices.ContainsFunc(starts, func(s string) bool { return strings.HasPrefix(line, s) }) &&
+		!slices.ContainsFunc(others, func(s string) bool { return strings.Contains(line, s) })
+}
+
+// keepValueOfBlock rewrites lines, which start at the given line number, in place.
+func (s *shaper) keepValueOfBlock(lines []string, number int) {
+	const indent = "  "
+	var outdented strings.Builder
+	for _, line := range lines {
+		outdented.WriteString(strings.TrimPrefix(line, indent))
+	}
+	var list []*statement
+	for _, st := range statements(outdented.String()) {
+		list = append(list, &statement{st.line + number - 1, st.text})
+	}
+	if last := lastToRun(list); last != nil {
+		s.keepValue(last)
+		for i, line := range slices.Collect(strings.Lines(last.text)) {
+			lines[last.line-number+i] = indent + line
+		}
+	}
+}
+
 func (s *shaper) prefix(st *statement, text string) {
 	st.text = text + st.text
-	s.out.prefixed, s.out.Reshaped = insertion{line: st.line, width: len(text)}, true
+	s.out.prefixes, s.out.Reshaped = append(s.out.prefixes, insertion{line: st.line, width: len(text)}), true
 }
 
 // mentioned reports whether any statement but its declaration may use the
