@@ -54,7 +54,7 @@ func (a *API) Problems() []error {
 		if _, err := e.validator(); err != nil {
 			problems = append(problems, problem(e.Name, "its arguments are not validated, as its input schema is unusable: %w", err))
 		}
-		if _, err := schemats.Parse(e.OutputSchema); err != nil {
+		if err := schemats.Check(e.OutputSchema); err != nil {
 			problems = append(problems, problem(e.Name, "its output schema is unusable: %w", err))
 		}
 	}
