@@ -41,7 +41,7 @@ func newIndex(entries []*entry) *index {
 				if x.weights[word] == nil {
 					x.weights[word] = map[*entry]float64{}
 				}
-				x.weights[word][e] += weight
+				x.weights[word][e] = max(x.weights[word][e], weight)
 			}
 		}
 		var schema struct{ Properties map[string]json.RawMessage }

@@ -117,7 +117,7 @@ func renderCalls(calls []script.Call, room int) string {
 			listed.WriteString(": " + clip(c.Value.String(), maxCallPart))
 		}
 	}
-	const heading = "\n\nCalls already made, whose effects remain:"
+	const heading = "\n\nCalls already made (nothing is undone):"
 	if len(heading)+listed.Len() <= room {
 		return cut(heading+listed.String(), room)
 	}
