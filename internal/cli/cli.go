@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/paddock-sandbox/paddock/internal/approval"
 	"github.com/paddock-sandbox/paddock/internal/textfile"
 )
 
@@ -37,7 +38,7 @@ func Main(args []string) int {
 		SilenceUsage:  true,
 	}
 	root.CompletionOptions.DisableDefaultCmd = true
-	root.AddCommand(runCommand(), resumeCommand())
+	root.AddCommand(runCommand(), resumeCommand(), mcpCommand(), approvalsCommand())
 	root.SetArgs(args)
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -55,7 +56,7 @@ func Main(args []string) int {
 }
 
 func warn(format string, args ...any) {
-	fmt.Fprintln(os.Stderr, "paddock:", inert(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(os.Stderr, "paddock:", approval.Inert(fmt.Sprintf(format, args...)))
 }
 
 // readText reads a file, or standard input for "-".

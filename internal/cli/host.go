@@ -3,38 +3,36 @@ package cli
 import (
 	"context"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
-	"github.com/paddock-sandbox/paddock/internal/approval"
 	"github.com/paddock-sandbox/paddock/internal/home"
 	"github.com/paddock-sandbox/paddock/internal/mcpclient"
-	"github.com/paddock-sandbox/paddock/internal/value"
+	"github.com/paddock-sandbox/paddock/internal/mcpclient/toolbox"
 	"github.com/paddock-sandbox/paddock/script"
 )
 
 const maxConfig = 1 << 20
 
-// Labels by which a run remembers its servers. Continuations store them.
-const (
-	serverLabel = "mcp-server " // the identity, a space and the name
-	fileLabel   = "mcp-file "
-	dirLabel    = "mcp-dir "
-)
-
 // host is what a command holds while it runs scripts.
 type host struct {
-	runner    *script.Runner
-	functions script.Functions
-	closers   []func()
+	runner  *script.Runner
+	limits  script.Limits
+	tools   *toolbox.Box
+	parked  *home.Parked // the run, if it was taken up by its id
+	closers []func()
+}
+
+// pauses reports whether a run can pause, for an approval or for a login. A login
+// that may never be asked for is no reason to insist on a state folder.
+func (o *scriptOptions) pauses(s toolbox.Servers) bool {
+	return len(o.ask) > 0 || s.MayNeedLogin() && home.Writable()
 }
 
 // newHost touches the user's state only if runs can pause.
 func newHost(ctx context.Context, limits script.Limits, pauses bool) (*host, error) {
-	h := &host{functions: script.Functions{}}
+	h := &host{limits: limits}
 	config := script.Config{GuestPath: os.Getenv("PADDOCK_GUEST"), Limits: limits}
 	if pauses {
 		continuations, store, err := home.Continuations(ctx)
@@ -59,13 +57,7 @@ func (h *host) close() {
 	}
 }
 
-// servers are those of an --mcp file.
-type servers struct {
-	config    mcpclient.Config
-	file, dir string
-}
-
-func readServers(ctx context.Context, path string) (s servers, err error) {
+func readServers(ctx context.Context, path string) (s toolbox.Servers, err error) {
 	if path == "" {
 		return s, nil
 	}
@@ -73,89 +65,33 @@ func readServers(ctx context.Context, path string) (s servers, err error) {
 	if err != nil {
 		return s, fmt.Errorf("--mcp: %w", err)
 	}
-	if s.config, err = mcpclient.ParseConfig(data); err != nil {
+	if s.Config, err = mcpclient.ParseConfig(data); err != nil {
 		return s, fmt.Errorf("--mcp: %s: %w", path, err)
 	}
-	if s.file, err = filepath.Abs(path); err == nil {
-		s.dir, err = os.Getwd()
+	if s.File, err = filepath.Abs(path); err == nil {
+		s.Dir, err = os.Getwd()
 	}
 	return s, err
 }
 
-func (s servers) identities() (identities []string) {
-	for _, name := range slices.Sorted(maps.Keys(s.config)) {
-		identities = append(identities, s.config[name].Identity()+" "+name)
-	}
-	return identities
+// open begins to connect to the servers, whose tools are behind the rules.
+func (h *host) open(s toolbox.Servers, rules []string) {
+	h.tools = toolbox.Open(toolbox.Config{Runner: h.runner, Servers: s, Rules: rules, Limits: h.limits, Warn: warn})
+	h.closers = append(h.closers, h.tools.Close)
 }
 
-func (s servers) labels() []string {
-	if s.file == "" {
-		return nil
-	}
-	labels := []string{fileLabel + s.file, dirLabel + s.dir}
-	for _, identity := range s.identities() {
-		labels = append(labels, serverLabel+identity)
-	}
-	return labels
+// connect is open for a command that makes one run: it waits for all servers.
+func (h *host) connect(ctx context.Context, s toolbox.Servers, rules []string) {
+	h.open(s, rules)
+	h.tools.Settle(ctx)
 }
 
-func labelled(labels []string, prefix string) (values []string) {
-	for _, label := range labels {
-		if v, ok := strings.CutPrefix(label, prefix); ok {
-			values = append(values, v)
+func (h *host) resume(ctx context.Context, req script.ResumeRequest) *script.Result {
+	res := h.tools.Resume(ctx, req)
+	if h.parked != nil {
+		if err := h.parked.Update(res); err != nil {
+			warn("the run's logs cannot be kept: %v", err)
 		}
 	}
-	return values
-}
-
-// adopt checks that s are the servers of a paused run, and has them start where they did.
-func (s *servers) adopt(labels []string) error {
-	then, now := labelled(labels, serverLabel), s.identities()
-	for _, identity := range slices.Concat(then, now) {
-		if !slices.Contains(then, identity) || !slices.Contains(now, identity) {
-			_, name, _ := strings.Cut(identity, " ")
-			return fmt.Errorf("the MCP server %q is not as it was when the run paused: it was added or removed, or has another command or URL", name)
-		}
-	}
-	for _, dir := range labelled(labels, dirLabel) {
-		if _, err := os.Stat(dir); err == nil {
-			s.dir = dir
-		}
-	}
-	return nil
-}
-
-// connect offers the servers' tools as functions, behind the run's rules.
-func (h *host) connect(ctx context.Context, s servers, rules []string) {
-	client := mcpclient.Connect(ctx, s.config, mcpclient.Options{Dir: s.dir})
-	h.closers = append(h.closers, client.Close)
-	failures := client.Failures()
-	for _, name := range slices.Sorted(maps.Keys(failures)) {
-		warn("%s is not available: %v", name, failures[name])
-	}
-	unused := slices.Clone(rules)
-	for _, tool := range client.Tools() {
-		offered := append([]string{tool.Function}, tool.Aliases...)
-		known := append(slices.Clone(offered), tool.Server+"."+tool.Name)
-		fn := script.Func(func(ctx context.Context, args script.Value) (script.Value, error) {
-			if err := approval.Check(ctx, known); err != nil {
-				return script.Value{}, err
-			}
-			result, err := tool.Call(ctx, value.Raw(args))
-			return script.Value(result), err
-		})
-		if tool.Idempotent {
-			fn = fn.Idempotent()
-		}
-		for _, name := range offered {
-			h.functions[name] = fn
-		}
-		unused = slices.DeleteFunc(unused, func(rule string) bool {
-			return slices.ContainsFunc(known, func(name string) bool { return approval.Match(rule, name) })
-		})
-	}
-	for _, rule := range unused {
-		warn("--ask %q matches no function", rule)
-	}
+	return res
 }

@@ -24,8 +24,13 @@ type scriptOptions struct {
 }
 
 func (o *scriptOptions) addFlags(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&o.json, "json", false, "print one JSON object with the status, value, logs and calls")
+	o.addRunFlags(cmd)
+}
+
+// addRunFlags adds the flags that say what a run may do.
+func (o *scriptOptions) addRunFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.BoolVar(&o.json, "json", false, "print one JSON object with the status, value, logs and calls")
 	flags.DurationVar(&o.timeout, "timeout", 30*time.Second, "the limit on the whole run, not counting pauses")
 	flags.DurationVar(&o.compute, "compute", 0, "the limit on time spent computing (default: the timeout)")
 	flags.StringVar(&o.memory, "memory", "64MiB", "the `SIZE` of the heap")

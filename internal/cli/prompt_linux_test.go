@@ -3,37 +3,16 @@ package cli_test
 import (
 	"bufio"
 	"bytes"
-	"fmt"
-	"os"
 	"strings"
 	"syscall"
 	"testing"
 
-	"golang.org/x/sys/unix"
+	"github.com/paddock-sandbox/paddock/internal/testkit"
 )
-
-func openTerminal(t *testing.T) (screen, tty *os.File) {
-	screen, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { screen.Close() })
-	n, err := unix.IoctlGetUint32(int(screen.Fd()), unix.TIOCGPTN)
-	if err == nil {
-		err = unix.IoctlSetPointerInt(int(screen.Fd()), unix.TIOCSPTLCK, 0)
-	}
-	if err == nil {
-		tty, err = os.OpenFile(fmt.Sprint("/dev/pts/", n), os.O_RDWR|unix.O_NOCTTY, 0)
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	return screen, tty
-}
 
 // atTerminal types each key after a prompt, and returns what the screen showed as stderr.
 func (s shell) atTerminal(keys []string, args ...string) ending {
-	screen, tty := openTerminal(s.t)
+	screen, tty := testkit.Terminal(s.t)
 	var stdout bytes.Buffer
 	cmd := s.command(args...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = tty, &stdout, tty

@@ -7,9 +7,8 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"unicode"
-	"unicode/utf16"
 
+	"github.com/paddock-sandbox/paddock/internal/approval"
 	"github.com/paddock-sandbox/paddock/internal/protocol"
 	"github.com/paddock-sandbox/paddock/script"
 )
@@ -42,9 +41,9 @@ func (o *scriptOptions) report(res *script.Result) error {
 		out = describe(res)
 	}
 	if paused && !o.json {
-		warn("the run waits for approval of:\n%s\nSave its output to a FILE, then: paddock resume FILE --approve all", listInterruptions(res.Interruptions))
+		warn("the run waits for:\n%s\nSave its output to a FILE, then: paddock resume FILE --approve all", listInterruptions(res.Interruptions))
 	}
-	if _, err := os.Stdout.WriteString(inert(string(out))); err != nil {
+	if _, err := os.Stdout.WriteString(approval.Inert(string(out))); err != nil {
 		warn("the result cannot be written: %v", err)
 		return exitFailed
 	}
@@ -59,7 +58,7 @@ func (o *scriptOptions) report(res *script.Result) error {
 
 func printLogs(res *script.Result) {
 	for _, entry := range res.Logs {
-		fmt.Fprintln(os.Stderr, inert(entry.Text))
+		fmt.Fprintln(os.Stderr, approval.Inert(entry.Text))
 	}
 }
 
@@ -72,9 +71,9 @@ func describe(res *script.Result) []byte {
 			text.WriteString(res.Error.Stack + "\n")
 		}
 		for _, c := range res.Calls[max(0, len(res.Calls)-shownCalls):] {
-			fmt.Fprintf(&text, "call %d %s: %s\n", c.ID, c.Status, protocol.Shorten(invocation(c.Function, c.Arguments), 200))
+			fmt.Fprintf(&text, "call %d %s: %s\n", c.ID, c.Status, protocol.Shorten(approval.Show(c.Function, c.Arguments), 200))
 		}
-		fmt.Fprint(os.Stderr, inert(text.String()))
+		fmt.Fprint(os.Stderr, approval.Inert(text.String()))
 		return nil
 	}
 	value := res.Value.String()
@@ -87,25 +86,4 @@ func describe(res *script.Result) []byte {
 		return []byte(value + "\n")
 	}
 	return append(out.Bytes(), '\n')
-}
-
-func invocation(function string, args script.Value) string {
-	list := args.String()
-	return function + "(" + list[1:len(list)-1] + ")"
-}
-
-// inert escapes, as JSON would, what a terminal could take for a command or
-// could show out of order. JSON text keeps its meaning.
-func inert(s string) string {
-	var out strings.Builder
-	for _, r := range s {
-		if r == '\n' || r == '\t' || !unicode.IsControl(r) && !unicode.Is(unicode.Bidi_Control, r) {
-			out.WriteRune(r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&out, `\u%04x`, unit)
-		}
-	}
-	return out.String()
 }

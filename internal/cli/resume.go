@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,6 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/paddock-sandbox/paddock/internal/approval"
+	"github.com/paddock-sandbox/paddock/internal/home"
+	"github.com/paddock-sandbox/paddock/internal/mcpclient/toolbox"
 	"github.com/paddock-sandbox/paddock/script"
 )
 
@@ -26,9 +29,10 @@ type resumeOptions struct {
 func resumeCommand() *cobra.Command {
 	var o resumeOptions
 	cmd := &cobra.Command{
-		Use:   "resume RESULT_FILE",
+		Use:   "resume RESULT_FILE | RUN_ID",
 		Short: "Answer a paused run, and go on with it",
 		Long: "RESULT_FILE is the object that run or resume printed when it paused, or - for standard input.\n" +
+			"RUN_ID names a run that paddock mcp has parked: see paddock approvals.\n" +
 			"The run keeps its limits and --ask rules. Without --mcp it uses the same file again.",
 		Example: "  paddock resume paused.json --approve all",
 		Args:    cobra.ExactArgs(1),
@@ -64,15 +68,23 @@ func (o *resumeOptions) resume(cmd *cobra.Command, path string) error {
 	if err != nil {
 		return err
 	}
-	token, err := readContinuation(ctx, path)
-	if err != nil {
-		return err
+	var token string
+	if !home.IsRunID(path) {
+		if token, err = readContinuation(ctx, path); err != nil {
+			return err
+		}
 	}
 	h, err := newHost(ctx, limits, true)
 	if err != nil {
 		return err
 	}
 	defer h.close()
+	if home.IsRunID(path) {
+		if h.parked, err = home.LoadParked(ctx, h.runner, path); err != nil {
+			return o.report(failure(script.CodeContinuation, err))
+		}
+		token = h.parked.Continuation
+	}
 	paused, err := h.runner.Inspect(ctx, token, "")
 	switch {
 	case err != nil:
@@ -83,31 +95,34 @@ func (o *resumeOptions) resume(cmd *cobra.Command, path string) error {
 		return o.report(failure(script.CodeContinuation, fmt.Errorf("the continuation cannot be used: %w, and the run then %s (--recall prints that result)",
 			script.ErrAlreadyResumed, strings.Replace(string(paused.Resumed.Status), "interrupted", "paused again", 1))))
 	}
-	if files := labelled(paused.Labels, fileLabel); o.mcp == "" && len(files) > 0 {
-		o.mcp = files[0]
-	}
-	s, err := readServers(ctx, o.mcp)
+	s, err := readServers(ctx, cmp.Or(o.mcp, toolbox.FileOf(paused.Labels)))
 	if err != nil {
 		return err
 	}
-	if err := s.adopt(paused.Labels); err != nil {
+	if err := s.Adopt(paused.Labels); err != nil {
 		return o.report(failure(script.CodeContinuation, err))
 	}
 	answers, err := o.answers(paused.Interruptions)
 	if err != nil {
 		return err
 	}
+	for _, in := range paused.Interruptions {
+		// Unlike a file, an id leads to the latest pause, which the person may not have seen.
+		if answer, ok := answers[in.ID]; ok && h.parked != nil {
+			warn("answering %v to %s", answer, approval.Show(in.Function, in.Arguments))
+		}
+	}
 	if len(answers) == 0 && !o.json {
 		answers = askPerson(ctx, paused.Interruptions)
 	}
-	if len(answers) == 0 {
+	if len(answers) == 0 && !slices.ContainsFunc(paused.Interruptions, isLogin) {
 		return fmt.Errorf("give --approve, --deny or --resolve for one of:\n%s", listInterruptions(paused.Interruptions))
 	}
 	h.connect(ctx, s, o.ask)
-	res, _ := h.runner.Resume(ctx, script.ResumeRequest{
-		Continuation: token, Answers: answers, Functions: h.functions, Limits: limits, Labels: approval.Labels(o.ask),
-	})
-	return o.finish(ctx, h, res)
+	if answers = h.logIn(ctx, paused.Interruptions, answers); len(answers) == 0 {
+		return o.report(failure(script.CodeContinuation, errors.New("the run still waits for a login")))
+	}
+	return o.finish(ctx, h, h.resume(ctx, script.ResumeRequest{Continuation: token, Answers: answers, Limits: limits}))
 }
 
 func (o *resumeOptions) answers(open []script.Interruption) (map[string]any, error) {

@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/paddock-sandbox/paddock/internal/approval"
 	"github.com/paddock-sandbox/paddock/internal/textfile"
 	"github.com/paddock-sandbox/paddock/script"
 )
@@ -68,15 +67,13 @@ func (o *scriptOptions) execute(ctx context.Context, req script.Request) error {
 	if err != nil {
 		return err
 	}
-	h, err := newHost(ctx, req.Limits, len(o.ask) > 0)
+	h, err := newHost(ctx, req.Limits, o.pauses(s))
 	if err != nil {
 		return err
 	}
 	defer h.close()
 	h.connect(ctx, s, o.ask)
-	req.Functions, req.Labels = h.functions, append(approval.Labels(o.ask), s.labels()...)
-	res, _ := h.runner.Run(ctx, req) // the result holds the error
-	return o.finish(ctx, h, res)
+	return o.finish(ctx, h, h.tools.Run(ctx, req))
 }
 
 func readProgram(ctx context.Context, req *script.Request, args []string) error {

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/url"
 	"slices"
 	"sync"
 	"time"
@@ -39,6 +40,9 @@ type Options struct {
 	// Timeout is how long each server has to connect and list its tools.
 	// The default is 20 seconds.
 	Timeout time.Duration
+	// Authorize returns the source of tokens for an HTTP server that has no
+	// Authorization header, or nil for none. It is called for each connection.
+	Authorize func(server string, endpoint *url.URL) Authorizer
 }
 
 // Client holds the connections to the servers of a [Config]. It is safe for
@@ -59,6 +63,13 @@ type Client struct {
 // costs only its own tools: see [Client.Failures]. The connections outlive ctx,
 // until [Client.Close].
 func Connect(ctx context.Context, config Config, options Options) *Client {
+	c := New(config, options)
+	c.Refresh(ctx)
+	return c
+}
+
+// New returns a client that has reached no server yet: see [Client.Reach].
+func New(config Config, options Options) *Client {
 	if options.Timeout <= 0 {
 		options.Timeout = defaultTimeout
 	}
@@ -72,11 +83,10 @@ func Connect(ctx context.Context, config Config, options Options) *Client {
 			continue
 		}
 		owners[global] = name
-		c.servers = append(c.servers, &server{
-			client: c, name: name, global: global, config: config[name], turn: make(chan struct{}, 1),
-		})
+		s := &server{client: c, name: name, global: global, config: config[name], turn: make(chan struct{}, 1)}
+		s.listing.Store(unasked)
+		c.servers = append(c.servers, s)
 	}
-	c.Refresh(ctx)
 	return c
 }
 

@@ -28,10 +28,11 @@ type connection struct {
 	session *mcp.ClientSession
 	specs   []*mcp.Tool // the tools when it was made
 	retired atomic.Bool
+	probed  atomic.Bool // a probe is under way
 }
 
 // dial connects and lists the tools, which the SDK must have seen to call them.
-func (c *Client) dial(ctx context.Context, config ServerConfig) (*connection, error) {
+func (c *Client) dial(ctx context.Context, name string, config ServerConfig) (*connection, error) {
 	config, err := config.expand()
 	if err == nil {
 		err = config.check("")
@@ -39,9 +40,9 @@ func (c *Client) dial(ctx context.Context, config ServerConfig) (*connection, er
 	if err != nil {
 		return nil, err
 	}
-	conn, declined, err := c.dialVersion(ctx, config, handshakeVersion)
+	conn, declined, err := c.dialVersion(ctx, name, config, handshakeVersion)
 	if declined {
-		if conn, _, err := c.dialVersion(ctx, config, ""); err == nil { // the SDK's latest
+		if conn, _, err := c.dialVersion(ctx, name, config, ""); err == nil { // the SDK's latest
 			return conn, nil
 		}
 	}
@@ -49,13 +50,13 @@ func (c *Client) dial(ctx context.Context, config ServerConfig) (*connection, er
 }
 
 // dialVersion also reports whether the server answered the opening with an error.
-func (c *Client) dialVersion(ctx context.Context, config ServerConfig, version string) (_ *connection, declined bool, err error) {
+func (c *Client) dialVersion(ctx context.Context, name string, config ServerConfig, version string) (_ *connection, declined bool, err error) {
 	if err := c.admit(); err != nil {
 		return nil, false, err
 	}
 	var l link
 	if config.URL != "" {
-		l, err = newHTTPLink(config)
+		l, err = newHTTPLink(name, config, c.options)
 	} else {
 		l, err = startProcess(config, c.options.Dir)
 	}

@@ -20,6 +20,7 @@ type exchange struct {
 type outcome struct {
 	sent     bool              // the server may have acted on the request
 	stale    bool              // the session may be unknown to the server
+	login    bool              // it was turned away for want of a login
 	status   int               // of the HTTP response to the request
 	response *jsonrpc.Response // nil if none came
 }

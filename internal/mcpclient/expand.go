@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"maps"
+	"net/url"
 	"os"
 	"regexp"
 	"slices"
@@ -64,4 +65,13 @@ func (s ServerConfig) expand() (_ ServerConfig, err error) {
 	}
 	s.Env, s.Headers = table("env", s.Env), table("headers", s.Headers)
 	return s, err
+}
+
+// Endpoint returns the expanded URL of an HTTP server, and otherwise nil.
+func (s ServerConfig) Endpoint() *url.URL {
+	s, _ = s.expand() // connecting reports the error
+	if endpoint, err := url.Parse(s.URL); err == nil && endpoint.Host != "" {
+		return endpoint
+	}
+	return nil
 }

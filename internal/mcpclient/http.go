@@ -9,6 +9,7 @@ import (
 	"net/http/httptrace"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -23,9 +24,12 @@ type httpLink struct {
 	base     *http.Transport
 	life     context.Context
 	end      context.CancelFunc
+
+	authorizer Authorizer  // may be nil
+	lockedOut  atomic.Bool // a request has failed for want of a login
 }
 
-func newHTTPLink(config ServerConfig) (*httpLink, error) {
+func newHTTPLink(name string, config ServerConfig, options Options) (*httpLink, error) {
 	endpoint, err := url.Parse(config.URL)
 	if err != nil || endpoint.Host == "" || endpoint.Scheme != "http" && endpoint.Scheme != "https" {
 		return nil, errors.New(`"url" must be an http:// or https:// address`)
@@ -34,6 +38,9 @@ func newHTTPLink(config ServerConfig) (*httpLink, error) {
 		Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true,
 		MaxIdleConnsPerHost: 32, IdleConnTimeout: idleTimeout,
 	}}
+	if options.Authorize != nil && endpoint.User == nil && !config.hasHeader("Authorization") {
+		l.authorizer = options.Authorize(name, endpoint)
+	}
 	l.life, l.end = context.WithCancel(context.Background())
 	return l, nil
 }
@@ -74,7 +81,8 @@ func origin(u *url.URL) [3]string {
 	return [3]string{u.Scheme, strings.ToLower(u.Hostname()), cmp.Or(u.Port(), port)}
 }
 
-func (l *httpLink) RoundTrip(req *http.Request) (*http.Response, error) {
+// send makes one request, with token as its bearer token unless that is empty.
+func (l *httpLink) send(req *http.Request, token string) (*http.Response, error) {
 	x, post := exchangeOf(req.Context()), req.Method == http.MethodPost
 	ctx, cancel := context.WithCancel(req.Context())
 	detach := context.AfterFunc(l.life, cancel)
@@ -91,6 +99,9 @@ func (l *httpLink) RoundTrip(req *http.Request) (*http.Response, error) {
 		if req.Header.Get(name) == "" { // the protocol's own headers stand
 			req.Header.Set(name, value)
 		}
+	}
+	if token != "" {
+		req.Header.Set("Authorization", "Bearer "+token)
 	}
 	resp, err := l.base.RoundTrip(req)
 	if err != nil {
@@ -119,6 +130,9 @@ func (l *httpLink) stop() {
 
 // explain leaves out the URL, which may hold a key.
 func (l *httpLink) explain(err error) error {
+	if l.lockedOut.Load() {
+		return ErrLogin
+	}
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		return &retold{fmt.Sprint(failed.Err), err}
 	}

@@ -2,7 +2,9 @@ package mcpclient
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
@@ -16,6 +18,10 @@ type server struct {
 
 	turn chan struct{} // a lock on conn that a context can give up on
 	conn *connection
+
+	mu       sync.Mutex
+	reaching chan struct{} // of the attempt by Reach that is under way
+	reached  time.Time     // when the last one ended
 }
 
 // listing is what a server offered when it was last asked. It is immutable.
@@ -23,6 +29,9 @@ type listing struct {
 	tools    []Tool
 	failures map[string]error
 }
+
+// unasked is the listing until the first attempt to connect has ended.
+var unasked = &listing{}
 
 // connection returns a connection that is not known to be dead, and whether it
 // had to be made.
@@ -38,7 +47,7 @@ func (s *server) connection(ctx context.Context) (conn *connection, fresh bool, 
 	if s.conn != nil && !s.conn.retired.Load() {
 		return s.conn, false, nil
 	}
-	s.conn, err = s.client.dial(ctx, s.config)
+	s.conn, err = s.client.dial(ctx, s.name, s.config)
 	return s.conn, true, err
 }
 
@@ -50,7 +59,7 @@ func (s *server) refresh(ctx context.Context) {
 	}
 	failed := &listing{failures: map[string]error{s.name: err}}
 	if ctx.Err() != nil {
-		s.listing.CompareAndSwap(nil, failed) // the caller gave up, which says nothing of the server
+		s.listing.CompareAndSwap(unasked, failed) // the caller gave up, which says nothing of the server
 		return
 	}
 	s.listing.Store(failed)
@@ -75,5 +84,19 @@ func (s *server) list(caller context.Context) ([]*mcp.Tool, error) {
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		}
+	}
+}
+
+// probe gives up a connection that no longer answers, so that the next call makes a new one.
+func (s *server) probe(conn *connection) {
+	if conn.probed.Swap(true) {
+		return
+	}
+	defer conn.probed.Store(false)
+	ctx, cancel := s.client.timed(s.client.life)
+	defer cancel()
+	_ = conn.session.Ping(ctx, nil) // a refusal is a sign of life too
+	if ctx.Err() != nil {
+		conn.retire()
 	}
 }

@@ -49,19 +49,25 @@ func (t Tool) Call(ctx context.Context, args value.Raw) (value.Raw, error) {
 	ctx, cancel := t.server.client.bind(ctx)
 	defer cancel()
 	for retried := false; ; retried = true {
-		conn, _, err := t.server.connection(ctx)
+		conn, fresh, err := t.server.connection(ctx)
 		if err != nil {
 			return value.Raw{}, t.unsent(err)
+		}
+		if fresh {
+			t.server.listing.Store(t.server.nameTools(conn.specs))
 		}
 		x := &exchange{}
 		_, err = conn.session.CallTool(x.attach(ctx), &mcp.CallToolParams{Name: t.Name, Arguments: arguments})
 		seen := x.outcome()
 		if ctx.Err() != nil {
 			err = errors.Join(err, context.Cause(ctx))
+			go t.server.probe(conn)
 		} else if seen.stale || !seen.sent {
 			conn.retire()
 		}
 		switch {
+		case seen.login:
+			return value.Raw{}, t.unsent(ErrLogin)
 		case !seen.sent && !retried && ctx.Err() == nil:
 			continue
 		case !seen.sent:
