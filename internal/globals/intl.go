@@ -14,6 +14,8 @@ var intlFunctions = map[string]any{
 	"supported":      intl.Supported,
 	"currencyDigits": intl.CurrencyDigits,
 	"plural":         intl.Plural,
+	"compare":        intl.Compare,
+	"sortKey":        intl.SortKey,
 	"relative":       intl.FormatRelative,
 	"list":           intl.FormatList,
 	"numberParts":    intl.FormatNumber,
@@ -26,11 +28,6 @@ var intlFunctions = map[string]any{
 	"date": func(o intl.DateOptions, ms int64) (string, error) {
 		parts, err := intl.FormatDate(o, ms)
 		return intl.JoinDate(parts), err
-	},
-	// A sort makes many of these calls, and plain arguments cross faster than an object.
-	"compare": func(a, b, table, sensitivity, caseFirst string, numeric, ignorePunctuation bool) (int, error) {
-		o := intl.CollatorOptions{Table: table, Sensitivity: sensitivity, CaseFirst: caseFirst, Numeric: numeric, IgnorePunctuation: ignorePunctuation}
-		return intl.Compare(o, a, b)
 	},
 }
 

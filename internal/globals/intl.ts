@@ -115,7 +115,7 @@ class NumberFormat {
     if (money && currency === undefined) throw new TypeError('Currency code is required with currency style.');
     if (style === 'unit' && options.unit === undefined) throw new TypeError('Unit is required with unit style.');
     const currencyDisplay = choice(options, 'currencyDisplay', ['name'], ['symbol', 'narrowSymbol', 'code']) ?? 'symbol';
-    const currencySign = choice(options, 'currencySign', ['standard', 'accounting']) ?? 'standard';
+    const accounting = choice(options, 'currencySign', ['standard', 'accounting']) === 'accounting' && money && options.signDisplay !== 'never';
     const unitDisplay = choice(options, 'unitDisplay', ['short', 'narrow', 'long']) ?? 'short';
     const notation = choice(options, 'notation', ['scientific', 'engineering'], ['standard', 'compact']) ?? 'standard', compact = notation === 'compact';
     const compactDisplay = choice(options, 'compactDisplay', ['short', 'long']) ?? 'short';
@@ -125,12 +125,12 @@ class NumberFormat {
     const usual: number = money ? host('currencyDigits', of) : 0;
     const { digits, limits, rounding } = digitsOf(options, usual, money || style === 'percent' ? usual : 3, compact);
     this.#go = {
-      locale: locale.data, style, of, display: money ? currencyDisplay : unitDisplay, accounting: money && currencySign === 'accounting',
+      locale: locale.data, style, of, display: money ? currencyDisplay : unitDisplay, accounting,
       compact: compact ? compactDisplay : '', grouping: compact && useGrouping === 'auto' ? 'min2' : useGrouping || '', signDisplay, digits,
     };
     if (style === 'unit' || compact) host('number', this.#go, '0'); // throws if the combination is not supported
     this.#resolved = {
-      locale: locale.tag, numberingSystem, style, ...money && { currency: of, currencyDisplay, currencySign: signDisplay === 'never' ? 'standard' : currencySign },
+      locale: locale.tag, numberingSystem, style, ...money && { currency: of, currencyDisplay, currencySign: accounting ? 'accounting' : 'standard' },
       ...style === 'unit' && { unit: of, unitDisplay },
       ...limits, useGrouping, notation, ...compact && { compactDisplay }, signDisplay, ...rounding,
     };
@@ -279,6 +279,27 @@ class ListFormat {
   resolvedOptions() { return { ...this.#resolved }; }
 }
 
+// A sort compares each string many times, so sort keys are kept, up to about this many bytes of the heap.
+let roomForKeys = 6e6;
+const sortKeys = new Map<string, Map<string, string>>();
+
+function comparison(go: Options): (a: unknown, b: unknown) => number {
+  const id = Object.values(go).join(), keys = sortKeys.get(id) ?? new Map<string, string>();
+  sortKeys.set(id, keys);
+  const keyOf = (text: string): string => {
+    if (roomForKeys < 0 || text.length > 500) return '';
+    const key: string = host('sortKey', go, text);
+    roomForKeys -= 100 + text.length + key.length;
+    keys.set(text, key);
+    return key;
+  };
+  return (first, second) => {
+    const a = typeof first === 'string' ? first : `${first}`, b = typeof second === 'string' ? second : `${second}`;
+    const x = keys.get(a) ?? keyOf(a), y = keys.get(b) ?? keyOf(b);
+    return !x || !y ? host('compare', go, a, b) : x < y ? -1 : x === y ? 0 : 1;
+  };
+}
+
 class Collator {
   #resolved: Options;
   #compare: (a: unknown, b: unknown) => number;
@@ -289,7 +310,7 @@ class Collator {
     const numeric = !!options.numeric, ignorePunctuation = !!options.ignorePunctuation;
     const caseFirst = choice(options, 'caseFirst', ['upper', 'lower', 'false']) ?? 'false';
     const sensitivity = choice(options, 'sensitivity', ['base', 'accent', 'case', 'variant']) ?? 'variant';
-    this.#compare = (a, b) => host('compare', `${a}`, `${b}`, table, sensitivity, caseFirst, numeric, ignorePunctuation);
+    this.#compare = comparison({ table, sensitivity, caseFirst, numeric, ignorePunctuation });
     this.#resolved = { locale: collatorTag, usage, sensitivity, ignorePunctuation, collation, numeric, caseFirst };
   }
 
@@ -324,16 +345,17 @@ export const Intl = Object.defineProperties({}, {
 });
 
 /** reusing keeps the last thing made, for as long as the arguments hold the same primitives. */
-function reusing<T>(make: (locales: unknown, options: unknown) => T): (locales: unknown, options: unknown) => T {
-  let last: { made: T; locales: unknown; entries: [string, unknown][] } | undefined;
-  const primitive = (value: unknown) => Object(value) !== value;
+function reusing<T>(make: (locales: unknown, options: unknown) => T): (locales: unknown, options: any) => T {
+  let last: { made: T; locales: unknown; entries: unknown[] } | undefined;
   return (locales, options) => {
-    if (options === undefined && last && last.locales === locales && last.entries.length === 0) return last.made;
     if (options !== undefined && (options === null || Object.getPrototypeOf(options) !== Object.prototype)) return make(locales, options);
-    const entries = Object.entries(options ?? {}), before = last?.entries;
-    if (last && last.locales === locales && before?.length === entries.length && entries.every((e, i) => e[0] === before[i][0] && e[1] === before[i][1])) return last.made;
-    const made = make(locales, options);
-    last = primitive(locales) && entries.every(e => primitive(e[1])) ? { made, locales, entries } : undefined;
+    if (last && last.locales === locales) {
+      let i = 0, same = true;
+      if (options) for (const name in options) same &&= last.entries[i++] === name && last.entries[i++] === options[name];
+      if (same && i === last.entries.length) return last.made;
+    }
+    const made = make(locales, options), entries = Object.entries(options ?? {}).flat();
+    last = [locales, ...entries].every(value => Object(value) !== value) ? { made, locales, entries } : undefined;
     return made;
   };
 }
@@ -378,7 +400,7 @@ function textOf(value: unknown, method: string): string {
 }
 
 export function localeCompare(this: unknown, other: unknown, locales?: unknown, options?: unknown): number {
-  return comparer(locales, options)(textOf(this, 'localeCompare'), other);
+  return comparer(locales, options)(this ?? textOf(this, 'localeCompare'), other);
 }
 
 /** isTurkic reports whether i and I are different letters. Only four languages change case in their own way. */

@@ -4,11 +4,11 @@ import "cmp"
 
 // CollatorOptions are those of Intl.Collator.
 type CollatorOptions struct {
-	Table             string
-	Sensitivity       string
-	CaseFirst         string
-	Numeric           bool
-	IgnorePunctuation bool
+	Table             string `json:"table"`
+	Sensitivity       string `json:"sensitivity"`
+	CaseFirst         string `json:"caseFirst"`
+	Numeric           bool   `json:"numeric"`
+	IgnorePunctuation bool   `json:"ignorePunctuation"`
 }
 
 // Compare returns -1, 0 or 1, by the Unicode Collation Algorithm.
@@ -26,7 +26,7 @@ func Compare(o CollatorOptions, a, b string) (int, error) {
 	var roomA, roomB [48]element
 	x, y := w.appendElements(roomA[:0], a, o), w.appendElements(roomB[:0], b, o)
 	for level := range 3 {
-		if level > 0 && o.Sensitivity != "variant" && o.Sensitivity != [...]string{1: "accent", 2: "case"}[level] {
+		if !o.heeds(level) {
 			continue
 		}
 		p, q := o.firstDifference(x, y, level)
@@ -38,6 +38,41 @@ func Compare(o CollatorOptions, a, b string) (int, error) {
 		}
 	}
 	return 0, nil
+}
+
+// SortKey returns ASCII text whose plain order is that of [Compare]. It is empty
+// if one of the weights is unknown or too large, and only Compare can tell.
+func SortKey(o CollatorOptions, text string) (string, error) {
+	w, err := load("collation-"+o.Table, decodeWeights)
+	if err != nil {
+		return "", err
+	}
+	var room [48]element
+	elements := w.appendElements(room[:0], text, o)
+	key := make([]byte, 0, 5*len(elements)+3)
+	for level := range 3 {
+		if !o.heeds(level) {
+			continue
+		}
+		for _, e := range elements {
+			// The first byte is never zero, and tells a short form from a long one.
+			switch n := o.weight(e, level); {
+			case n == 0:
+			case n < 32:
+				key = append(key, byte(n))
+			case n < 96<<14:
+				key = append(key, byte(32+n>>14), byte(n>>7&127), byte(n&127))
+			default:
+				return "", nil
+			}
+		}
+		key = append(key, 0)
+	}
+	return string(key), nil
+}
+
+func (o *CollatorOptions) heeds(level int) bool {
+	return level == 0 || o.Sensitivity == "variant" || o.Sensitivity == [...]string{1: "accent", 2: "case"}[level]
 }
 
 // firstDifference returns the first weights of a level that differ, with zero

@@ -60,7 +60,7 @@ func (f forms) pick(locale, whole, fraction string) (signs, bool) {
 		key = "1"
 	}
 	s, ok := f[key]
-	return s, ok
+	return s, ok && len(whole) <= maxPluralDigits
 }
 
 // CurrencyDigits returns how many places a currency usually has.

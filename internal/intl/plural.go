@@ -5,6 +5,9 @@ import (
 	"strings"
 )
 
+// maxPluralDigits is the length beyond which ICU's plural rules lose digits.
+const maxPluralDigits = 15
+
 // Plural returns the plural category of a finite, unsigned number. Ordinals
 // follow the rules of English.
 func Plural(locale string, ordinal bool, digits Digits, number string) (string, error) {
@@ -14,8 +17,8 @@ func Plural(locale string, ordinal bool, digits Digits, number string) (string, 
 	}
 	d, places := digits.round(d)
 	whole, fraction := d.split(places)
-	if len(whole) > 15 {
-		return "", rangeError("The plural form of a number of more than 15 digits is not supported here")
+	if len(whole) > maxPluralDigits {
+		return "", rangeError("The plural form of a number of more than %d digits is not supported here", maxPluralDigits)
 	}
 	if !ordinal {
 		return cardinal(locale, whole, fraction), nil

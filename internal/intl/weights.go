@@ -80,16 +80,16 @@ func decodeWeights(data []byte, w *weights) error {
 	return nil
 }
 
-// match finds the longest entry at the start of a text in NFD, and its size in bytes.
-func (w *weights) match(text string) (span, int) {
+// match finds the longest entry at the start of a text in NFD, and what is left of the text.
+func (w *weights) match(text string) (span, string) {
 	r, size := utf8.DecodeRuneInString(text)
 	switch {
 	case r == utf8.RuneError && size == 1:
-		return span{}, size
+		return span{}, text[size:]
 	case int(r) >= len(w.singles):
-		return w.contractions[text[:size]], size
+		return w.contractions[text[:size]], text[size:]
 	case !w.singles[r].contracts:
-		return w.singles[r], size
+		return w.singles[r], text[size:]
 	}
 	found := w.singles[r]
 	for end, n := size, 1; end < len(text) && text[end] >= utf8.RuneSelf && n < longestContraction; n++ {
@@ -99,19 +99,39 @@ func (w *weights) match(text string) (span, int) {
 			found, size = s, end
 		}
 	}
-	// A contraction can also reach over other marks, which is not followed here.
-	for rest := text[size:]; rest != ""; {
-		p := norm.NFD.PropertiesString(rest)
+	// A contraction also reaches over marks of a lower combining class. To keep
+	// the copying in bounds, a long text where that happens has no known order.
+	key, rest := text[:size], text[size:]
+	for i, skipped := 0, uint8(0); i < len(rest); {
+		p := norm.NFD.PropertiesString(rest[i:])
 		if p.CCC() == 0 {
 			break
 		}
-		if _, ok := w.contractions[text[:size]+rest[:p.Size()]]; ok {
-			return span{}, len(text)
+		end := i + p.Size()
+		if s, ok := w.contractions[key+rest[i:end]]; !ok || p.CCC() <= skipped {
+			i, skipped = end, p.CCC()
+		} else if len(rest) > 4096 {
+			return span{}, ""
+		} else {
+			found, key, rest = s, key+rest[i:end], rest[:i]+rest[end:]
 		}
-		rest = rest[p.Size():]
 	}
-	return found, size
+	return found, rest
 }
+
+// unnamed returns the lone surrogate, in WTF-8, or the private-use character that
+// starts a text, and its size. These sort by code point, after all letters.
+func unnamed(text string) (r rune, size int) {
+	if len(text) >= 3 && text[0] == 0xed && text[1] >= 0xa0 {
+		return 0xd000 | rune(text[1]&0x3f)<<6 | rune(text[2]&0x3f), 3
+	}
+	if r, size = utf8.DecodeRuneInString(text); r >= 0xe000 && unicode.Is(unicode.Co, r) {
+		return r, size
+	}
+	return 0, 0
+}
+
+func (w *weights) primary(r rune) uint32 { return w.elements[w.singles[r].start][0] }
 
 // appendElements appends the collation elements of text.
 func (w *weights) appendElements(out []element, text string, o CollatorOptions) []element {
@@ -121,17 +141,21 @@ func (w *weights) appendElements(out []element, text string, o CollatorOptions) 
 		if o.Numeric && '0' <= r && r <= '9' {
 			rest := strings.TrimLeft(text, "0123456789")
 			digits := pad(strings.TrimLeft(text[:len(text)-len(rest)], "0"), 1)
-			zero := w.elements[w.singles['0'].start][0]
-			out = append(out, element{zero - 1, common, common}, element{uint32(len(digits))})
+			out = append(out, element{w.primary('0') - 1, common, common}, element{uint32(len(digits))})
 			for _, digit := range digits {
 				out = append(out, element{uint32(digit)})
 			}
 			text, skipping = rest, false
 			continue
 		}
-		s, size := w.match(text)
+		if r, size := unnamed(text); size > 0 {
+			out = append(out, element{w.primary(utf8.RuneError) - 1, common, common}, element{uint32(r)})
+			text, skipping = text[size:], false
+			continue
+		}
+		s, rest := w.match(text)
 		if !s.known || o.Numeric && unicode.IsDigit(r) {
-			for _, b := range []byte(text[:size]) {
+			for _, b := range []byte(text[:len(text)-len(rest)]) {
 				out = append(out, element{unknown | uint32(b)})
 			}
 		} else {
@@ -144,7 +168,7 @@ func (w *weights) appendElements(out []element, text string, o CollatorOptions) 
 				}
 			}
 		}
-		text = text[size:]
+		text = rest
 	}
 	return out
 }

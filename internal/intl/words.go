@@ -41,7 +41,7 @@ func FormatRelative(locale, style, unit string, auto bool, n float64) ([]Part, e
 		tense = "past "
 	}
 	d, _ := parseDecimal(strconv.FormatFloat(math.Abs(n), 'e', -1, 64), false)
-	whole, fraction := d.rounded(3, "halfExpand").split(0)
+	whole, fraction := d.rounded(3, "halfEven").split(0)
 	before, after, numbered := strings.Cut(words.Relative[key+tense+cardinal(locale, whole, fraction)], "#")
 	var parts []Part
 	if before != "" {

@@ -33,20 +33,21 @@ for (const locale of locales) {
   };
 
   // Exactly 1 can have a form of its own, such as "mille".
-  const formsOf = (signs: (n: number) => number[], values: number[], scale: number) => {
+  const formsOf = (signs: (n: number) => number[], values: number[], shift: number) => {
     const forms: Record<string, number[]> = {};
-    for (const n of values) forms[n === 1 ? '1' : plurals.select(n)] ??= signs(n * scale);
+    for (const n of values) forms[n === 1 ? '1' : plurals.select(n)] ??= signs(Number(`${n}e${shift}`));
     return forms;
   };
 
   const compactOf = (options: Options) => {
-    const compact: Options = { ...options, notation: 'compact', maximumSignificantDigits: 6, useGrouping: false };
+    const compact: Options = { ...options, notation: 'compact', maximumSignificantDigits: 15, useGrouping: false };
     const format = make(compact), signs = signer(compact);
     return compacts.id(range(20).map(magnitude => {
       const width = format.formatToParts(2 * 10 ** magnitude).find(p => p.type === 'integer')?.value.length ?? 1;
       const shift = magnitude + 1 - width, low = 10 ** (width - 1);
       const values = [1, 1.5, 2, 2.5, 3, 5].map(n => n * low).concat([1, 2, 3, 5, 11, 21, 22, 0.5].map(n => low + n).filter(n => n < low * 10));
-      return { shift, forms: formsOf(signs, values, 10 ** shift) };
+      if (magnitude === 0) values.push(0, 0.5);
+      return { shift, forms: formsOf(signs, values, shift) };
     }));
   };
 
@@ -59,7 +60,7 @@ for (const locale of locales) {
       group: text('group'),
       secondary: parts.filter(p => p.type === 'integer').at(-2)!.value.length,
       minGrouping: format.formatToParts(1234 * scale).some(p => p.type === 'group') ? 1 : 2,
-      forms: options.style === 'unit' ? formsOf(signs, samples, 1) : { any: signs(5) },
+      forms: options.style === 'unit' ? formsOf(signs, samples, 0) : { any: signs(5) },
       infinite: signs(Infinity),
     };
   };
