@@ -2,7 +2,6 @@ package codemode
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -42,9 +41,10 @@ func ConnectMCP(ctx context.Context, config []byte) (*MCPClient, error) {
 func (c *MCPClient) Tools() []Tool {
 	var tools []Tool
 	for _, t := range c.client.Tools() {
+		input, output := t.Schemas()
 		tools = append(tools, Tool{
 			Name: t.Function, Aliases: slices.Clone(t.Aliases), Description: t.Spec.Description, Idempotent: t.Idempotent,
-			InputSchema: schemaJSON(t.Spec.InputSchema), OutputSchema: schemaJSON(t.Spec.OutputSchema),
+			InputSchema: input, OutputSchema: output,
 			Call: func(ctx context.Context, args script.Value) (script.Value, error) {
 				result, err := t.Call(ctx, value.Raw(args))
 				return script.Value(result), err
@@ -52,14 +52,6 @@ func (c *MCPClient) Tools() []Tool {
 		})
 	}
 	return tools
-}
-
-func schemaJSON(schema any) json.RawMessage {
-	if schema == nil {
-		return nil
-	}
-	data, _ := json.Marshal(schema) // it was read from JSON
-	return data
 }
 
 // Problems says which servers and tools are missing, and why. The errors are for

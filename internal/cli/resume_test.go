@@ -196,3 +196,26 @@ func TestKilledResumeIsTakenUpAgain(t *testing.T) {
 	}
 	s.wantEffects("a b")
 }
+
+func TestResumeWaitsForAServerThatIsDown(t *testing.T) {
+	s, server := newShell(t), testkit.Build(t, "internal/mcpclient/testserver")
+	link := filepath.Join(s.dir, filepath.Base(server))
+	setUp := func() {
+		if err := os.Link(server, link); err != nil {
+			t.Fatal(err)
+		}
+	}
+	config, _ := json.Marshal(map[string]any{"mcpServers": map[string]any{
+		"store": map[string]any{"command": server, "env": map[string]string{"EFFECTS": "effects"}}, "mail": map[string]any{"command": link},
+	}})
+	setUp()
+	s.pause("1.json", "run", "--mcp", s.write("mcp.json", string(config)), "--ask", "store.*", "-e", `await store.refund({id: 'a'}); return mail.echo()`)
+	if err := os.Remove(link); err != nil {
+		t.Fatal(err)
+	}
+	s.refused("mail is not available", "resume", "1.json", "--approve", "all")
+	s.wantEffects("")
+	setUp()
+	s.run("", "resume", "1.json", "--approve", "all", "--json").json(t, 0)
+	s.wantEffects("a")
+}

@@ -2,6 +2,7 @@ package mcpclient
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"sync/atomic"
@@ -117,7 +118,11 @@ func (c *connection) list(ctx context.Context) ([]*mcp.Tool, error) {
 	var specs []*mcp.Tool
 	cursor := ""
 	for range MaxTools {
-		page, err := c.session.ListTools(ctx, &mcp.ListToolsParams{Cursor: cursor})
+		x := &exchange{}
+		page, err := c.session.ListTools(x.attach(ctx), &mcp.ListToolsParams{Cursor: cursor})
+		if response := x.outcome().response; response != nil && response.Error == nil {
+			page, err = readPage(response.Result)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -129,6 +134,27 @@ func (c *connection) list(ctx context.Context) ([]*mcp.Tool, error) {
 		}
 	}
 	return nil, errors.New("its list of tools never ends")
+}
+
+// readPage keeps each schema as it was written, where the SDK would round its
+// numbers and sort its keys. A malformed field costs only itself.
+func readPage(result json.RawMessage) (*mcp.ListToolsResult, error) {
+	var raw struct {
+		NextCursor string            `json:"nextCursor"`
+		Tools      []json.RawMessage `json:"tools"`
+	}
+	if err := json.Unmarshal(result, &raw); err != nil {
+		return nil, fmt.Errorf("its list of tools is malformed: %w", err)
+	}
+	page := &mcp.ListToolsResult{NextCursor: raw.NextCursor}
+	for _, data := range raw.Tools {
+		spec := &mcp.Tool{InputSchema: new(json.RawMessage), OutputSchema: new(json.RawMessage)}
+		_ = json.Unmarshal(data, spec) // it skips a field of the wrong type
+		if spec.Name != "" {
+			page.Tools = append(page.Tools, spec)
+		}
+	}
+	return page, nil
 }
 
 // retire keeps new calls off the connection, and ends it after those in flight.

@@ -35,6 +35,17 @@ type Tool struct {
 	server *server
 }
 
+// Schemas returns the tool's schemas as its server wrote them, or nil for a missing one.
+func (t Tool) Schemas() (input, output json.RawMessage) {
+	text := func(schema any) json.RawMessage {
+		if raw, ok := schema.(*json.RawMessage); ok {
+			return *raw
+		}
+		return nil
+	}
+	return text(t.Spec.InputSchema), text(t.Spec.OutputSchema)
+}
+
 // Call calls the tool with an object, or undefined for an empty one. The result
 // is the structured content, else the blocks if any is not text, else the text,
 // parsed if it is a JSON object or array.

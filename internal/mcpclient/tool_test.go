@@ -105,3 +105,17 @@ func TestCancelAndCloseEndCallsInFlight(t *testing.T) {
 		}
 	})
 }
+
+func TestSchemasAreKeptAsWritten(t *testing.T) {
+	const schema = `{"type":"object","properties":{"z":{"const":9007199254740993},"a":{}}}`
+	page, err := readPage([]byte(`{"tools":[7,{"name":"odd","description":5,"inputSchema":null},{"name":"exact","inputSchema":` + schema + `}]}`))
+	if err != nil || len(page.Tools) != 2 {
+		t.Fatal(page, err)
+	}
+	if input, _ := (Tool{Spec: page.Tools[0]}).Schemas(); input != nil {
+		t.Errorf("a null schema became %s", input)
+	}
+	if input, output := (Tool{Spec: page.Tools[1]}).Schemas(); string(input) != schema || output != nil {
+		t.Errorf("got %s and %s", input, output)
+	}
+}

@@ -5,7 +5,6 @@ package toolbox
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"maps"
 	"slices"
@@ -143,9 +142,10 @@ func names(t mcpclient.Tool) []string {
 }
 
 func (b *Box) guard(t mcpclient.Tool) codemode.Tool {
+	input, output := t.Schemas()
 	return codemode.Tool{
 		Name: t.Function, Aliases: t.Aliases, Description: t.Spec.Description, Idempotent: t.Idempotent,
-		InputSchema: schemaJSON(t.Spec.InputSchema), OutputSchema: schemaJSON(t.Spec.OutputSchema),
+		InputSchema: input, OutputSchema: output,
 		Call: func(ctx context.Context, args script.Value) (script.Value, error) {
 			call, _ := script.CallFrom(ctx)
 			if err := approval.Check(ctx, append(names(t), call.Function)); err != nil {
@@ -161,14 +161,6 @@ func (b *Box) guard(t mcpclient.Tool) codemode.Tool {
 			return script.Value(result), err
 		},
 	}
-}
-
-func schemaJSON(schema any) json.RawMessage {
-	if schema == nil {
-		return nil
-	}
-	data, _ := json.Marshal(schema) // it was read from JSON
-	return data
 }
 
 // Run runs a program with the servers' tools as its functions. Of the servers
@@ -238,7 +230,15 @@ func (b *Box) Resume(ctx context.Context, req script.ResumeRequest) *script.Resu
 		standIns = append(standIns, in.Function)
 	}
 	b.await(ctx, func(global string) interest { return used[global] })
-	req.Functions, req.Labels = b.functions(b.offer(), standIns), approval.Labels(b.config.Rules)
+	o := b.offer()
+	// To call a server that is missing would be the program's own failure, and final.
+	for _, s := range o.servers {
+		if state := s.State(); used[s.Global] == sure && state != mcpclient.Ready && state != mcpclient.NeedsLogin {
+			return &script.Result{Status: script.StatusFailed, Error: &script.Error{Code: script.CodeContinuation,
+				Message: "the MCP server " + s.Global + " is not available, so the run still waits: try again later"}}
+		}
+	}
+	req.Functions, req.Labels = b.functions(o, standIns), approval.Labels(b.config.Rules)
 	res, _ := b.config.Runner.Resume(ctx, req)
 	return res
 }
