@@ -204,8 +204,11 @@ function dateOptionsOf(locales: unknown, given: unknown, required: 'date' | 'tim
   } else if (!(required !== 'time' && (go.weekday || go.year || go.month || go.day) || required !== 'date' && (go.hour || go.minute || go.second || go.fractionalSecondDigits))) {
     if (defaults !== 'time') go.year = go.month = go.day = 'numeric';
     if (defaults !== 'date') go.hour = go.minute = go.second = 'numeric';
-    // V8 tells only 12 hours from 24 unless the hour was asked for.
-    if (go.hour && go.hourCycle) go.hourCycle = go.hourCycle === 'h11' || go.hourCycle === 'h12' ? 'h12' : 'h23';
+    // Unless the hour was asked for, V8 tells only 12 hours from 24, and counts them as the language does.
+    if (defaults !== 'date' && (go.hourCycle || go.hour12)) {
+      const twelve = go.hour12 ?? (go.hourCycle === 'h11' || go.hourCycle === 'h12');
+      Object.assign(go, { hour12: null, hourCycle: !twelve ? 'h23' : locale.data === 'ja' ? 'h11' : 'h12' });
+    }
   }
   return { tag: locale.tag, go };
 }

@@ -11,6 +11,9 @@ type CollatorOptions struct {
 	IgnorePunctuation bool   `json:"ignorePunctuation"`
 }
 
+// maxCollated bounds a text, for its weights take many times its size outside the guest's heap.
+const maxCollated = 128 << 10
+
 // Compare returns -1, 0 or 1, by the Unicode Collation Algorithm.
 //
 // Package golang.org/x/text/collate would not give Node's order: its tables are
@@ -18,6 +21,9 @@ type CollatorOptions struct {
 func Compare(o CollatorOptions, a, b string) (int, error) {
 	if a == b {
 		return 0, nil
+	}
+	if max(len(a), len(b)) > maxCollated {
+		return 0, rangeError("Comparing strings of more than %d bytes by locale is not supported here. Compare their beginnings", maxCollated)
 	}
 	w, err := load("collation-"+o.Table, decodeWeights)
 	if err != nil {
