@@ -28,6 +28,9 @@ type Interruption struct {
 	Function  string `json:"function"`
 	Arguments Value  `json:"arguments"`
 	Payload   Value  `json:"payload"`
+	// Answer is set by [Runner.Inspect] if a resume that is still at work, or that
+	// stopped, has acted on one. It cannot be changed: resume with the same.
+	Answer *Value `json:"answer,omitempty"`
 }
 
 // Answer is the reply to an interruption.
@@ -51,7 +54,7 @@ func (r *run) interruptionID(c *call) string {
 func (r *run) interruptions() (open []Interruption) {
 	for _, c := range r.calls {
 		if c.Status == CallInterrupted {
-			open = append(open, Interruption{r.interruptionID(c), c.Function, c.Arguments, c.payload})
+			open = append(open, Interruption{r.interruptionID(c), c.Function, c.Arguments, c.payload, nil})
 		}
 	}
 	return open

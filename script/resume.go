@@ -78,8 +78,19 @@ func (r *Runner) Inspect(ctx context.Context, continuation, scope string) (*Paus
 		return nil, run.unusable(err)
 	}
 	paused := &PausedRun{RunID: run.result.RunID, Expires: j.expires, Interruptions: run.interruptions()}
+	var asked []answer
+	for _, c := range run.calls {
+		if c.Status == CallInterrupted {
+			asked = append(asked, answer{call: c, round: len(c.answers)})
+		}
+	}
 	if err := run.restore(j.entries[j.first:]); err != nil {
 		return nil, run.unusable(err)
+	}
+	for i, a := range asked {
+		if !j.ended && len(a.call.answers) > a.round {
+			paused.Interruptions[i].Answer = &a.call.answers[a.round].Value
+		}
 	}
 	paused.Labels = run.labels
 	if j.ended {

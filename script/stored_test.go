@@ -208,6 +208,9 @@ func TestLiveResumeKeepsItsPlace(t *testing.T) {
 	cancel()
 	wantCode(t, <-first, script.CodeCanceled, "")
 
+	if paused, err := runner.Inspect(t.Context(), res.Continuation, ""); err != nil || fmt.Sprint(paused.Interruptions[0].Answer) != "true" {
+		t.Errorf("Inspect gave %+v, %v", paused, err)
+	}
 	denial := answering(res, functions)
 	denial.Answers[res.Interruptions[0].ID] = false
 	_, err := runner.Resume(t.Context(), denial)

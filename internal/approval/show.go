@@ -6,6 +6,7 @@ import (
 	"unicode"
 	"unicode/utf16"
 
+	"github.com/paddock-sandbox/paddock/internal/value"
 	"github.com/paddock-sandbox/paddock/script"
 )
 
@@ -13,6 +14,9 @@ import (
 // would be invisible, or could change how the rest is shown, is escaped.
 func Show(function string, args script.Value) string {
 	list := args.String()
+	if sent, err := value.PlainJSON(value.Raw(args)); err == nil { // what a server would get
+		list = string(sent)
+	}
 	return escape(function+"("+list[1:len(list)-1]+")", func(r rune) bool {
 		return !unicode.IsPrint(r) || unicode.In(r, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)
 	})

@@ -85,7 +85,9 @@ func describeWaiting(runs []waitingRun) string {
 		fmt.Fprintf(&text, "run %s waits until %s:\n", run.RunID, run.Expires.Local().Format(time.DateTime))
 		for _, in := range run.Interruptions {
 			fmt.Fprintf(&text, "  %s  %s\n", in.ID, approval.Show(in.Function, in.Arguments))
-			if login, ok := approval.AsLogin(in.Payload); ok {
+			if in.Answer != nil {
+				fmt.Fprintf(&text, "    was answered %s by a resume that has not finished\n", in.Answer)
+			} else if login, ok := approval.AsLogin(in.Payload); ok {
 				fmt.Fprintf(&text, "    needs a login to %q\n", login.Server)
 			}
 		}

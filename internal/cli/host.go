@@ -80,12 +80,6 @@ func (h *host) open(s toolbox.Servers, rules []string) {
 	h.closers = append(h.closers, h.tools.Close)
 }
 
-// connect is open for a command that makes one run: it waits for all servers.
-func (h *host) connect(ctx context.Context, s toolbox.Servers, rules []string) {
-	h.open(s, rules)
-	h.tools.Settle(ctx)
-}
-
 func (h *host) resume(ctx context.Context, req script.ResumeRequest) *script.Result {
 	res := h.tools.Resume(ctx, req)
 	if h.parked != nil {

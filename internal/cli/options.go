@@ -21,6 +21,7 @@ type scriptOptions struct {
 	memory           string
 	mcp              string
 	ask              []string
+	runID            string // of the parked run that is being resumed
 }
 
 func (o *scriptOptions) addFlags(cmd *cobra.Command) {

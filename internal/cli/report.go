@@ -41,7 +41,11 @@ func (o *scriptOptions) report(res *script.Result) error {
 		out = describe(res)
 	}
 	if paused && !o.json {
-		warn("the run waits for:\n%s\nSave its output to a FILE, then: paddock resume FILE --approve all", listInterruptions(res.Interruptions))
+		next := "Save its output to a FILE, then: paddock resume FILE --approve all"
+		if o.runID != "" {
+			next = "Answer with: paddock resume " + o.runID
+		}
+		warn("the run waits for:\n%s\n%s", listInterruptions(res.Interruptions), next)
 	}
 	if _, err := os.Stdout.WriteString(approval.Inert(string(out))); err != nil {
 		warn("the result cannot be written: %v", err)

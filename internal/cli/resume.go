@@ -83,7 +83,7 @@ func (o *resumeOptions) resume(cmd *cobra.Command, path string) error {
 		if h.parked, err = home.LoadParked(ctx, h.runner, path); err != nil {
 			return o.report(failure(script.CodeContinuation, err))
 		}
-		token = h.parked.Continuation
+		token, o.runID = h.parked.Continuation, path
 	}
 	paused, err := h.runner.Inspect(ctx, token, "")
 	switch {
@@ -118,7 +118,10 @@ func (o *resumeOptions) resume(cmd *cobra.Command, path string) error {
 	if len(answers) == 0 && !slices.ContainsFunc(paused.Interruptions, isLogin) {
 		return fmt.Errorf("give --approve, --deny or --resolve for one of:\n%s", listInterruptions(paused.Interruptions))
 	}
-	h.connect(ctx, s, o.ask)
+	// The resume waits for the servers that it needs. New rules and logins need all.
+	if h.open(s, o.ask); len(o.ask) > 0 || slices.ContainsFunc(paused.Interruptions, isLogin) {
+		h.tools.Settle(ctx)
+	}
 	if answers = h.logIn(ctx, paused.Interruptions, answers); len(answers) == 0 {
 		return o.report(failure(script.CodeContinuation, errors.New("the run still waits for a login")))
 	}
@@ -156,6 +159,12 @@ func (o *resumeOptions) answers(open []script.Interruption) (map[string]any, err
 			return nil, fmt.Errorf("--resolve %s: give ID=JSON: %w", id, err)
 		}
 		errs = append(errs, set(id, v))
+	}
+	for _, in := range open {
+		if _, answered := answers[in.ID]; !answered && in.Answer != nil {
+			warn("an earlier resume has acted on the answer %s to %s", in.Answer, approval.Show(in.Function, in.Arguments))
+			answers[in.ID] = *in.Answer
+		}
 	}
 	if rest, ok := answers["all"]; ok {
 		delete(answers, "all")

@@ -72,7 +72,8 @@ func (o *scriptOptions) execute(ctx context.Context, req script.Request) error {
 		return err
 	}
 	defer h.close()
-	h.connect(ctx, s, o.ask)
+	h.open(s, o.ask)
+	h.tools.Settle(ctx)
 	return o.finish(ctx, h, h.tools.Run(ctx, req))
 }
 

@@ -56,7 +56,12 @@ func TestHTTPServerRestarts(t *testing.T) {
 	_, err = call(t, c, "refund", `{"id":"B","exit":true}`)
 	wantTransportError(t, err, true)
 	kill()
-	_, err = call(t, c, "refund", `{"id":"C"}`)
+	// A call may still go out on an idle connection whose end has not been noticed.
+	for range 5 {
+		if _, err = call(t, c, "refund", `{"id":"C"}`); !errors.Is(err, ErrOutcomeUnknown) {
+			break
+		}
+	}
 	wantTransportError(t, err, false)
 	if _, ok := errors.AsType[*net.OpError](err); !ok {
 		t.Errorf("%v hides its cause from the host", err)

@@ -1,8 +1,10 @@
 package mcpclient
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
+	"slices"
 	"strings"
 
 	"github.com/paddock-sandbox/paddock/internal/value"
@@ -43,9 +45,11 @@ func (t Tool) result(data json.RawMessage) (value.Raw, error) {
 	case result.IsError:
 		return raw, &js.Error{Name: "ToolError", Message: cmp.Or(text, string(result.StructuredContent), t.Function+" failed")}
 	case result.StructuredContent != nil && string(result.StructuredContent) != "null":
-		raw, _, err = value.FromJSON(result.StructuredContent, maxValueSize)
+		raw, _, err = value.FromJSON(withMedia(result.StructuredContent, result.Content, len(texts) < len(blocks)), maxValueSize)
 	case len(texts) < len(blocks):
 		raw, _, err = value.FromJSON(result.Content, maxValueSize)
+	case len(texts) > 1 && !slices.ContainsFunc(texts, func(s string) bool { return !isData(s) }): // a list, an item to a block
+		raw, _, err = value.FromJSON([]byte("["+strings.Join(texts, ",")+"]"), maxValueSize)
 	case len(texts) > 0:
 		raw, err = textValue(text)
 	}
@@ -55,8 +59,25 @@ func (t Tool) result(data json.RawMessage) (value.Raw, error) {
 	return raw, nil
 }
 
+// withMedia gives structured content the result's blocks under "content", if
+// some are not text and that key is free. Otherwise images would be out of reach.
+func withMedia(structured, content json.RawMessage, hasMedia bool) []byte {
+	var fields map[string]json.RawMessage
+	if !hasMedia || json.Unmarshal(structured, &fields) != nil || fields["content"] != nil {
+		return structured
+	}
+	open := bytes.TrimSuffix(bytes.TrimSpace(structured), []byte("}"))
+	return slices.Concat(open, []byte(strings.Repeat(",", min(len(fields), 1))+`"content":`), content, []byte("}"))
+}
+
+// isData reports whether text is a JSON object or array.
+func isData(text string) bool {
+	start := strings.TrimSpace(text)
+	return (strings.HasPrefix(start, "{") || strings.HasPrefix(start, "[")) && json.Valid([]byte(text))
+}
+
 func textValue(text string) (value.Raw, error) {
-	if start := strings.TrimSpace(text); strings.HasPrefix(start, "{") || strings.HasPrefix(start, "[") {
+	if isData(text) {
 		if raw, _, err := value.FromJSON([]byte(text), maxValueSize); err == nil {
 			return raw, nil
 		}

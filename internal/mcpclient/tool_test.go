@@ -119,3 +119,18 @@ func TestSchemasAreKeptAsWritten(t *testing.T) {
 		t.Errorf("got %s and %s", input, output)
 	}
 }
+
+func TestBlocksThatWouldBeLost(t *testing.T) {
+	const image = `[{"type":"image","data":"AA==","mimeType":"image/png"}]`
+	for result, want := range map[string]string{
+		`{"structuredContent":{"w":1},"content":` + image + `}`:                   `{"w":1,"content":` + image + `}`,
+		`{"structuredContent":{ },"content":` + image + `}`:                       `{"content":` + image + `}`,
+		`{"structuredContent":{"content":1},"content":` + image + `}`:             `{"content":1}`,
+		`{"content":[{"type":"text","text":"{}"},{"type":"text","text":"[1]"}]}`:  `[{},[1]]`,
+		`{"content":[{"type":"text","text":"[1"},{"type":"text","text":"{\"a"}]}`: `"[1\n{\"a"`,
+	} {
+		if got, err := (Tool{}).result([]byte(result)); err != nil || string(value.JSON(got)) != want {
+			t.Errorf("%s: got %s, %v", result, value.JSON(got), err)
+		}
+	}
+}

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/paddock-sandbox/paddock/internal/testkit"
 )
 
 func accept(approve any) (*mcp.ElicitResult, error) {
@@ -117,7 +119,9 @@ func TestParkedRunOutlivesSetbacks(t *testing.T) {
 	m := s.serve(nil, "--ask", "store.echo")
 	id := parkedID(t, m.execute(`await store.echo(); await store.refund({id: 'a', delayMs: 3600000}).catch(() => {}); throw new Error('late')`))
 	s.cli(1, "resume", id, "--approve", "all", "--timeout", "1s")
-	want(t, m.pickUp(id), "is parked", "stopped with: timeout")
+	want(t, m.pickUp(id), "is parked", "stopped with: timeout", "has answered true to store.echo(), and that has been acted on")
+	listed, _ := s.cli(0, "approvals")
+	want(t, listed, "was answered true")
 
 	// A server that has other servers behind it does not go on with the run.
 	s.configure(object{"store": store(t, "-page", "9")})
@@ -191,4 +195,42 @@ func TestPersonAnswersInTwoPlaces(t *testing.T) {
 	}))
 	want(t, m.pickUp(id), `{"refunded":"a"}`)
 	s.wantEffects("a")
+}
+
+func TestCallThatTimesOutOnThePersonIsNotRunTwice(t *testing.T) {
+	s := newSite(t, object{"store": store(t)})
+	var giveUp atomic.Pointer[context.CancelFunc]
+	m := s.serve(&mcp.ClientOptions{ElicitationHandler: func(ctx context.Context, _ *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+		if cancel := giveUp.Swap(nil); cancel != nil {
+			(*cancel)()
+			<-ctx.Done()
+			return nil, ctx.Err()
+		}
+		return accept(true)
+	}}, "--ask", "store.echo")
+	strand := func(code string) {
+		ctx, cancel := context.WithCancel(t.Context())
+		giveUp.Store(&cancel)
+		if _, err := m.CallTool(ctx, &mcp.CallToolParams{Name: "execute", Arguments: object{"code": code}}); err == nil {
+			t.Fatal("the call was not cancelled")
+		}
+		testkit.Eventually(t, "the run is parked", func() bool { listed, _ := s.cli(0, "approvals"); return strings.Contains(listed, "store.echo") })
+	}
+	const program = `await store.refund({id: 'a'}); return store.echo({n: 1})`
+	strand(program)
+	want(t, m.execute(program), `{"n":1}`)
+	s.wantEffects("a")
+
+	strand(`await store.echo()`)
+	want(t, m.execute(`return 1`), "An earlier program was cancelled", "pick_up")
+}
+
+func TestRuleMayMixSpellings(t *testing.T) {
+	s := newSite(t, object{"my-store": store(t)})
+	for _, rule := range []string{"my-store.get-sum", "my-store.get_sum", "my_store.get-sum", "my_store.get_sum"} {
+		m := s.serve(nil, "--ask", rule)
+		parkedID(t, m.execute(`await my_store.get_sum({a: 1, b: 2})`))
+		parkedID(t, m.execute(`await my_store['get-sum']({a: 1, b: 2})`))
+		want(t, m.execute(`await my_store.getSum()`), "Did you mean my_store.get_sum?")
+	}
 }

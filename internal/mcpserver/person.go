@@ -40,7 +40,12 @@ func (p *person) answer(ctx context.Context, open []script.Interruption) map[str
 	answers, logins := map[string]any{}, map[string]any{}
 	for i, in := range open {
 		var answer any
-		if login, ok := approval.AsLogin(in.Payload); ok {
+		if in.Answer != nil {
+			question := fmt.Sprintf("You answered %s to this call, and that was acted on. Then the run stopped. Go on with it?\n\n%s", in.Answer, approval.Show(in.Function, in.Arguments))
+			if p.forms && p.approve(ctx, question) == true {
+				answer = *in.Answer
+			}
+		} else if login, ok := approval.AsLogin(in.Payload); ok {
 			if logins[login.Server] == nil {
 				logins[login.Server] = p.logIn(ctx, login.Server)
 			}

@@ -19,15 +19,34 @@ import (
 const shownCalls = 10
 
 func (s *Server) execute(ctx context.Context, session *mcp.ServerSession, code string) codemode.Reply {
+	id, others := s.stranded.take(session, code)
+	var reply codemode.Reply
+	if id != "" {
+		reply = s.pickUp(ctx, session, id)
+	} else {
+		reply = s.start(ctx, session, code)
+	}
+	if ctx.Err() != nil && id != "" {
+		s.stranded.add(session, code, id)
+	}
+	for _, id := range others {
+		reply.Text += fmt.Sprintf("\n\nAn earlier program was cancelled while it waited for the user, after its earlier calls had had their effects. "+
+			"It is parked: to go on with it, call pick_up with {\"id\": %q}.", id)
+	}
+	return reply
+}
+
+func (s *Server) start(ctx context.Context, session *mcp.ServerSession, code string) codemode.Reply {
 	res := s.tools.Run(ctx, script.Request{Source: code})
 	run, person := &home.Parked{}, newPerson(session, s.tools)
 	for run.Note(res); res.Status == script.StatusInterrupted; run.Note(res) {
 		answers := person.answer(ctx, res.Interruptions)
-		if ctx.Err() != nil {
-			return refusal("The call was cancelled.")
-		}
-		if len(answers) == 0 {
-			return s.park(ctx, run, res.Interruptions)
+		if len(answers) == 0 || ctx.Err() != nil {
+			reply := s.park(ctx, run, res.Interruptions)
+			if ctx.Err() != nil && !reply.IsError {
+				s.stranded.add(session, code, run.ID)
+			}
+			return reply
 		}
 		res = s.tools.Resume(ctx, script.ResumeRequest{Continuation: res.Continuation, Answers: answers})
 	}
@@ -107,7 +126,9 @@ func (s *Server) waiting(ctx context.Context, run *home.Parked, open []script.In
 	told := map[string]bool{}
 	for _, in := range open {
 		login, ok := approval.AsLogin(in.Payload)
-		if !ok {
+		if in.Answer != nil {
+			fmt.Fprintf(&text, "The user has answered %s to %s, and that has been acted on.\n", in.Answer, protocol.Shorten(approval.Show(in.Function, in.Arguments), 200))
+		} else if !ok {
 			calls = append(calls, "  "+protocol.Shorten(approval.Show(in.Function, in.Arguments), 200))
 		} else if !told[login.Server] {
 			told[login.Server] = true
@@ -119,6 +140,9 @@ func (s *Server) waiting(ctx context.Context, run *home.Parked, open []script.In
 	}
 	if len(calls) > 0 {
 		fmt.Fprintf(&text, "These calls wait for the user's approval, which you cannot give:\n%s\n%s\n", strings.Join(calls, "\n"), askUser(run.ID))
+	}
+	if len(calls) == 0 && len(told) == 0 {
+		text.WriteString(askUser(run.ID) + "\n")
 	}
 	fmt.Fprintf(&text, "When the user has done so, call pick_up with {\"id\": %q}.", run.ID)
 	return codemode.Reply{Text: text.String()}

@@ -41,6 +41,8 @@ type Server struct {
 	tools  *toolbox.Box
 	warn   func(format string, args ...any)
 	mcp    *mcp.Server
+
+	stranded stranded
 }
 
 // New returns a server that works until ctx ends. Its tool list depends only on

@@ -63,6 +63,9 @@ func (r *run) noSuchFunction(path, name string) string {
 		}
 	}
 	if near := spell.Nearest(name, members); near != "" {
+		if alias := strings.ReplaceAll(near, "-", "_"); slices.Contains(members, alias) {
+			near = alias // the other would be read as a subtraction
+		}
 		return message + "Did you mean " + path + "." + near + "?"
 	}
 	if near := r.nearestFunction(name); near != "" {

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -137,8 +138,12 @@ func (b *Box) offer() *offer {
 }
 
 // names are all by which a rule can mean the tool.
-func names(t mcpclient.Tool) []string {
-	return slices.Concat([]string{t.Function, t.Server + "." + t.Name}, t.Aliases)
+func names(t mcpclient.Tool) (all []string) {
+	for _, name := range append([]string{t.Function, "." + t.Name}, t.Aliases...) {
+		_, member, _ := strings.Cut(name, ".")
+		all = append(all, globalOf(t.Function)+"."+member, t.Server+"."+member)
+	}
+	return all
 }
 
 func (b *Box) guard(t mcpclient.Tool) codemode.Tool {
