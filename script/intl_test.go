@@ -108,6 +108,7 @@ func TestIntlSaysWhatItRefuses(t *testing.T) {
 		{`new Intl.DateTimeFormat('en', { timeZone: 'Mars/Olympus' })`, `RangeError: Invalid time zone specified: Mars/Olympus`},
 		{`new Intl.DateTimeFormat('en', { timeZone: '' })`, `RangeError: Invalid time zone`},
 		{`new Intl.DateTimeFormat('en', { timeZone: 'Local' })`, `RangeError: Invalid time zone`},
+		{`new Date(0).toLocaleString('en', { hourCycle: 'h24' })`, `without the option hour is not supported here`},
 		{`new Intl.DateTimeFormat().format(NaN)`, `RangeError: Invalid time value`},
 		{`new Date(-1e12).toLocaleString('en', { timeZone: 'Europe/Amsterdam' })`, `before 1970 in the time zone Europe/Amsterdam is not supported here`},
 		{`new Date(-1e12).toLocaleString('en', { timeZone: 'America/New_York', timeZoneName: 'long' })`, `Use timeZoneName: "shortOffset"`},

@@ -206,6 +206,7 @@ function dateOptionsOf(locales: unknown, given: unknown, required: 'date' | 'tim
     if (defaults !== 'date') go.hour = go.minute = go.second = 'numeric';
     // Unless the hour was asked for, V8 tells only 12 hours from 24, and counts them as the language does.
     if (defaults !== 'date' && (go.hourCycle || go.hour12)) {
+      if (go.hour12 === undefined && (go.hourCycle === 'h11' || go.hourCycle === 'h24')) unsupported(`hourCycle: "${go.hourCycle}" without the option hour`, 'Add hour, or use hour12');
       const twelve = go.hour12 ?? (go.hourCycle === 'h11' || go.hourCycle === 'h12');
       Object.assign(go, { hour12: null, hourCycle: !twelve ? 'h23' : locale.data === 'ja' ? 'h11' : 'h12' });
     }
