@@ -105,7 +105,7 @@ func TestSizeLimits(t *testing.T) {
 		{"source", func(n int) string { return strings.Repeat(" ", n) }, 256 << 10, 256<<10 + 1, script.Limits{SourceBytes: 100}, script.CodeLimit},
 		{"result", format(`return 'x'.repeat(%d)`), 1<<20 - 4, 1<<20 - 3, script.Limits{ResultBytes: 100}, script.CodeLimit},
 		{"arguments", format(`try { await tools.echo('x'.repeat(%d)) } catch {}`), 1<<20 - 6, 1<<20 - 5, script.Limits{ArgumentBytes: 100}, script.CodeLimit},
-		{"result is larger", format(`try { await tools.big(%d) } catch {}`), 4<<20 - 5, 4<<20 - 4, script.Limits{OutputBytes: 100}, script.CodeLimit},
+		{"result is larger", format(`try { await tools.big(%d) } catch {} return 1`), 4<<20 - 5, 4<<20 - 4, script.Limits{OutputBytes: 100}, script.CodeLimit},
 		{"in all", format(`for (let i = 0; i < %d; i++) await tools.big(4e6)`), 67, 68, script.Limits{LedgerBytes: 1 << 20}, script.CodeLimit},
 		{"calls", format(`for (let i = 0; i < %d; i++) try { await ping() } catch {}`), 1000, 1001, script.Limits{Calls: 5}, script.CodeLimit},
 		{"memory", format(`void new ArrayBuffer(%d << 20)`), 63, 64, script.Limits{MemoryBytes: 1 << 20}, script.CodeMemory},

@@ -25,7 +25,7 @@ var soakMix = []struct {
 	{2000, `return (await Promise.all([tools.inc(1), store.listOrders()])).concat(now.inc(1), new Map([[1n, new Date()]]))`, script.Limits{}, ""},
 	{1000, `console.log({ a: [1] }); await tools.panic()`, script.Limits{}, script.CodeException},
 	{1000, `await Promise.race([tools.never(), store.save({ id: 1 })])`, script.Limits{}, script.CodeException},
-	{800, `ping()`, script.Limits{}, script.CodeUnawaited},
+	{800, `ping(); return 1`, script.Limits{}, script.CodeUnawaited},
 	{800, `return { f() {} }`, script.Limits{}, script.CodeSerialization},
 	{200, `const n: number = await tools.inc(1); return n`, script.Limits{}, ""},
 	{100, `const = 1`, script.Limits{}, script.CodeSyntax},
@@ -104,7 +104,7 @@ func TestOneWorkerDoesNotGrow(t *testing.T) {
 	size := func(runs int) (pid, kib int) {
 		for i := range runs {
 			mix := soakMix[i%6]
-			if res, err := runner.Run(t.Context(), script.Request{Source: mix.source, Functions: functions}); err != nil && res.Error.Code != mix.code {
+			if res, err := runner.Run(t.Context(), script.Request{Source: mix.source, Functions: functions}); (err == nil) != (mix.code == "") || err != nil && res.Error.Code != mix.code {
 				t.Fatal(err)
 			}
 		}
