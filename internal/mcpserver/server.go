@@ -124,12 +124,13 @@ func (p parameter) read(arguments json.RawMessage) (text string, ok bool) {
 // passes through a float.
 func (s *Server) add(tool *mcp.Tool, p parameter, handle func(context.Context, *mcp.ServerSession, string) codemode.Reply) {
 	tool.InputSchema = p.schema()
+	interval := progressInterval
 	s.mcp.AddTool(tool, func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(s.life, cancel)()
 		if token := req.Params.GetProgressToken(); token != nil {
-			go keepAlive(ctx, req.Session, token)
+			go keepAlive(ctx, req.Session, token, interval)
 		}
 		reply := refusal("%s takes one argument, the string %q, and no other.", tool.Name, p.name)
 		if text, ok := p.read(req.Params.Arguments); ok {
@@ -144,12 +145,12 @@ func (s *Server) add(tool *mcp.Tool, p parameter, handle func(context.Context, *
 }
 
 // keepAlive holds off the timeout of a client that restarts it on progress.
-func keepAlive(ctx context.Context, session *mcp.ServerSession, token any) {
+func keepAlive(ctx context.Context, session *mcp.ServerSession, token any, interval time.Duration) {
 	for beat := 1.0; ; beat++ {
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(progressInterval):
+		case <-time.After(interval):
 			_ = session.NotifyProgress(ctx, &mcp.ProgressNotificationParams{ProgressToken: token, Progress: beat}) // the call fares as it may
 		}
 	}
