@@ -38,7 +38,8 @@ type ResumeRequest struct {
 // whole run, and Logs only what is new.
 //
 // A stored continuation is used up when the program completes, throws or pauses
-// again. After a crash, a cancellation or a limit it can be resumed once more.
+// again, or a call's result is lost to Limits.OutputBytes. After a crash, a
+// cancellation or another limit it can be resumed once more.
 func (r *Runner) Resume(ctx context.Context, req ResumeRequest) (*Result, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

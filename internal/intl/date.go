@@ -83,68 +83,70 @@ func (data *dateData) pattern(o DateOptions) (outer, clock []int, err error) {
 		"An era must be short and needs a year, fractionalSecondDigits needs second, and hour with second needs minute")
 }
 
+// dateFormat is what a set of options selects.
+type dateFormat struct {
+	data         *dateData
+	zone         zone
+	outer, clock []int
+}
+
+func newDateFormat(o DateOptions) (f dateFormat, err error) {
+	if f.data, err = loadJSON[dateData]("date-" + o.Locale); err != nil {
+		return f, err
+	}
+	if f.zone, err = findZone(o.TimeZone); err != nil {
+		return f, err
+	}
+	f.outer, f.clock, err = f.data.pattern(o)
+	return f, err
+}
+
 // ResolveDate checks the options, and returns the time zone and the components
 // as resolvedOptions reports them.
 func ResolveDate(o DateOptions) (map[string]string, error) {
-	data, err := loadJSON[dateData]("date-" + o.Locale)
+	f, err := newDateFormat(o)
 	if err != nil {
 		return nil, err
 	}
-	z, err := findZone(o.TimeZone)
-	if err != nil {
-		return nil, err
-	}
-	outer, clock, err := data.pattern(o)
-	if err != nil {
-		return nil, err
-	}
-	resolved := map[string]string{"timeZone": z.Canonical}
-	maps.Copy(resolved, data.Resolved[outer[0]])
-	if clock != nil {
-		maps.Copy(resolved, data.Resolved[clock[0]])
+	resolved := map[string]string{"timeZone": f.zone.Canonical}
+	maps.Copy(resolved, f.data.Resolved[f.outer[0]])
+	if f.clock != nil {
+		maps.Copy(resolved, f.data.Resolved[f.clock[0]])
 	}
 	return resolved, nil
 }
 
 // FormatDate formats an instant, in milliseconds since 1970.
 func FormatDate(o DateOptions, ms int64) ([]Part, error) {
-	data, err := loadJSON[dateData]("date-" + o.Locale)
+	f, err := newDateFormat(o)
 	if err != nil {
 		return nil, err
 	}
-	z, err := findZone(o.TimeZone)
-	if err != nil {
-		return nil, err
-	}
-	outer, clock, err := data.pattern(o)
-	if err != nil {
-		return nil, err
-	}
-	t, err := z.at(ms)
+	t, err := f.zone.at(ms)
 	if err != nil {
 		return nil, err
 	}
 	var fields []int
-	for _, i := range outer[1:] {
-		if data.Fields[i].Type == "time" {
-			fields = append(fields, clock[1:]...)
+	for _, i := range f.outer[1:] {
+		if f.data.Fields[i].Type == "time" {
+			fields = append(fields, f.clock[1:]...)
 		} else {
 			fields = append(fields, i)
 		}
 	}
 	var parts []Part
 	for _, i := range fields {
-		f := data.Fields[i]
-		text := data.text(f, o, t)
-		if f.Type == "timeZoneName" {
-			if text, err = z.name(o.Locale, f.Text, t); err != nil {
+		field := f.data.Fields[i]
+		text := f.data.text(field, o, t)
+		if field.Type == "timeZoneName" {
+			if text, err = f.zone.name(o.Locale, field.Text, t); err != nil {
 				return nil, err
 			}
 		}
-		if n := len(parts) - 1; n >= 0 && f.Type == "literal" && parts[n].Type == "literal" {
+		if n := len(parts) - 1; n >= 0 && field.Type == "literal" && parts[n].Type == "literal" {
 			parts[n].Value += text
 		} else {
-			parts = append(parts, Part{f.Type, text})
+			parts = append(parts, Part{field.Type, text})
 		}
 	}
 	return parts, nil

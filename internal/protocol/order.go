@@ -75,8 +75,8 @@ type Reading struct {
 	Count int
 }
 
-// AppendReadings writes readings as differences.
-func AppendReadings(w *wire.Writer, readings []Reading) {
+// writeReadings writes readings as differences.
+func writeReadings(w *wire.Writer, readings []Reading) {
 	w.Count(len(readings))
 	var last int64
 	for _, reading := range readings {
@@ -86,8 +86,8 @@ func AppendReadings(w *wire.Writer, readings []Reading) {
 	}
 }
 
-// ReadReadings is the reverse of AppendReadings.
-func ReadReadings(r *wire.Reader) (readings []Reading) {
+// readReadings is the reverse of writeReadings.
+func readReadings(r *wire.Reader) (readings []Reading) {
 	var last int64
 	for n := r.Count(); n > 0 && !r.Bad; n-- {
 		last += r.Varint()
@@ -138,7 +138,7 @@ func (c *Conn) SendStart(s *Start) {
 	for _, limit := range s.Limits.fields() {
 		w.Count(*limit)
 	}
-	AppendReadings(w, s.Readings)
+	writeReadings(w, s.Readings)
 	w.Count(s.SeenLogs)
 	c.end()
 }
@@ -187,7 +187,7 @@ func (c *Conn) ReadStart() (*Start, error) {
 	for _, limit := range s.Limits.fields() {
 		*limit = r.Count()
 	}
-	s.Readings, s.SeenLogs = ReadReadings(&r), r.Count()
+	s.Readings, s.SeenLogs = readReadings(&r), r.Count()
 	return s, nil
 }
 

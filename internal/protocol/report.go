@@ -85,7 +85,7 @@ func (c *Conn) SendReport(m *Report) {
 		w.Byte(byte(m.Level))
 		w.Text(m.Text)
 	case Clock:
-		AppendReadings(w, m.Readings)
+		writeReadings(w, m.Readings)
 	case Idle:
 		w.Count(m.Blocked + 1)
 		w.Count(int(m.Timer + 1))
@@ -147,7 +147,7 @@ func (c *Conn) ReadReport(m *Report, limits *Limits) error {
 		m.Level, m.Text = Level(r.Byte()), text(limits.Console+MaxText)
 		r.Bad = r.Bad || int(m.Level) >= len(Levels)
 	case Clock:
-		m.Readings = ReadReadings(&r)
+		m.Readings = readReadings(&r)
 		r.Bad = r.Bad || len(m.Readings) == 0
 	case Idle:
 		m.Blocked, m.Timer, m.Racing = r.Count()-1, int64(r.Count())-1, readBool(&r)
