@@ -16,8 +16,8 @@ var (
 
 // member is a name in a folder.
 type member struct {
-	name    string
-	regular bool // known to have been a regular file
+	name string
+	kind Kind // File or Dir, if the folder says so
 }
 
 type fileID struct{ device, inode uint64 }

@@ -52,6 +52,8 @@ func (d dir) child(name string) (dir, error) {
 
 func (d dir) close() { _ = unix.Close(d.fd) }
 
+var direntKinds = [16]Kind{unix.DT_REG: File, unix.DT_DIR: Dir}
+
 var direntBuffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
 
 // members lists d once, in no order.
@@ -65,7 +67,7 @@ func (d dir) members() (list []member, err error) {
 		}
 		// A linux_dirent64 has its length at 16, its type at 18 and its name at 19.
 		for b := buf[:n]; len(b) > 0; b = b[binary.NativeEndian.Uint16(b[16:]):] {
-			m := member{name: string(b[19 : 19+bytes.IndexByte(b[19:], 0)]), regular: b[18] == unix.DT_REG}
+			m := member{name: string(b[19 : 19+bytes.IndexByte(b[19:], 0)]), kind: direntKinds[b[18]&15]}
 			if m.name != "." && m.name != ".." {
 				list = append(list, m)
 			}

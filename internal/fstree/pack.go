@@ -108,7 +108,7 @@ func (p *packer) folder(d dir, path string) error {
 
 func (p *packer) member(d dir, m member, path string) (err error) {
 	st := status{Entry: Entry{Kind: File}}
-	if !m.regular {
+	if m.kind != File {
 		st, err = d.describe(m.name)
 	}
 	switch {
@@ -165,7 +165,7 @@ func (p *packer) add(st status, path string, content io.Reader) error {
 		return nil
 	case e.Kind == Whiteout:
 		e = Entry{Path: path, Kind: Whiteout}
-	case e.Kind != Dir && st.linked:
+	case e.Kind != Dir && st.linked && p.links != nil:
 		if first, seen := p.links[st.id]; seen {
 			e = Entry{Path: path, Kind: Hardlink, Target: first}
 		} else {

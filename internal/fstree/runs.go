@@ -18,36 +18,53 @@ const blockSize = 4096
 
 var zeroBlock [blockSize]byte
 
-// eachRun reads size bytes of content through buf, and yields the data between its
-// holes and its whole blocks of zeros.
-func eachRun(r io.Reader, size int64, buf []byte, yield func(at int64, data []byte) error) error {
-	sparse, _ := r.(Sparse)
+// EachRun reads size bytes of content, and yields the data between its holes and
+// its blocks of zeros. It reads through buf, whose length is a multiple of 4096.
+func EachRun(r io.Reader, size int64, buf []byte, yield func(at int64, data []byte) error) error {
 	for at := int64(0); at < size; {
-		var n int
-		var hole int64
-		var err error
-		if p := buf[:min(size-at, int64(len(buf)))]; sparse == nil {
-			n, err = io.ReadFull(r, p)
-		} else if hole, err = sparse.SkipHole(); hole == 0 && err == nil {
-			n, err = io.ReadAtLeast(r, p, 1)
-		}
+		n, hole, err := readBlocks(r, buf[:min(size-at, int64(len(buf))-at%blockSize)], at)
 		if err == io.EOF || err == io.ErrUnexpectedEOF { //nolint:errorlint // a wrapped one has its own message
 			return fmt.Errorf("the content ended before its %d bytes: %w", size, io.ErrUnexpectedEOF)
 		} else if err != nil {
 			return err
 		}
-		at += min(hole, size-at)
-		for p := buf[:n]; len(p) > 0; p, at = p[n:], at+int64(n) {
-			zero := bytes.HasPrefix(p, zeroBlock[:])
-			for n = blockSize; n < len(p) && bytes.HasPrefix(p[n:], zeroBlock[:]) == zero; {
-				n += blockSize
+		start := 0 // of the data that is not yielded yet
+		for i, end := 0, 0; i < n; i = end {
+			end = min(n, i+blockSize-int((at+int64(i))%blockSize))
+			zero := bytes.Equal(buf[i:end], zeroBlock[:end-i])
+			if !zero {
+				i = end
 			}
-			if n = min(n, len(p)); !zero {
-				if err := yield(at, p[:n]); err != nil {
+			if (zero || end == n) && start < i {
+				if err := yield(at+int64(start), buf[start:i]); err != nil {
 					return err
 				}
 			}
+			if zero {
+				start = end
+			}
 		}
+		at += int64(n)
+		at += min(hole, size-at)
 	}
 	return nil
+}
+
+// readBlocks reads up to the end of p, of a block, or of a hole that follows the data.
+func readBlocks(r io.Reader, p []byte, at int64) (n int, hole int64, err error) {
+	sparse, ok := r.(Sparse)
+	if !ok {
+		n, err = io.ReadFull(r, p)
+		return n, 0, err
+	}
+	for n < len(p) && (n == 0 || (at+int64(n))%blockSize != 0) {
+		if hole, err = sparse.SkipHole(); hole > 0 || err != nil {
+			break
+		}
+		more, err := io.ReadAtLeast(r, p[n:], 1)
+		if n += more; err != nil {
+			return n, 0, err
+		}
+	}
+	return n, hole, err
 }

@@ -288,7 +288,7 @@ func (u *unpacker) fill(f file, size int64) error {
 		u.buf = make([]byte, bufferSize)
 	}
 	var written int64
-	err := eachRun(u.src, size, u.buf, func(at int64, data []byte) error {
+	err := EachRun(u.src, size, u.buf, func(at int64, data []byte) error {
 		written = at + int64(len(data))
 		return errors.Join(u.ctx.Err(), f.writeAt(data, at))
 	})

@@ -103,7 +103,7 @@ func (w *Writer) content(e *Entry, r io.Reader) error {
 	}
 	var written int64
 	var writeErr error
-	err := eachRun(r, e.Size, w.buf, func(at int64, data []byte) error {
+	err := EachRun(r, e.Size, w.buf, func(at int64, data []byte) error {
 		writeErr = w.data(e.Path, at-written, data)
 		written = at + int64(len(data))
 		return writeErr
