@@ -39,6 +39,7 @@ func Main(args []string) int {
 	}
 	root.CompletionOptions.DisableDefaultCmd = true
 	root.AddCommand(runCommand(), resumeCommand(), mcpCommand(), approvalsCommand())
+	root.AddCommand(policyCommand())
 	root.SetArgs(args)
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

@@ -1,0 +1,200 @@
+package egress
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/paddock-sandbox/paddock/internal/egress/authority"
+)
+
+// ErrClosed is the error of a gateway that has been closed.
+var ErrClosed = errors.New("the egress gateway is closed")
+
+// Gateway enforces a policy for one sandbox. It listens on nothing: a back end
+// hands it connections and queries. Its methods may be called from any goroutine.
+type Gateway struct {
+	config    Config
+	authority *authority.Authority
+	pins      []pin
+	names     names
+	state     atomic.Pointer[state]
+	upstream  atomic.Pointer[transports] // made on first use
+
+	conns, requests, approvals, dials, splices slots
+	lastOverload                               atomic.Int64 // in Unix seconds
+
+	mu      sync.Mutex // orders changes of state, and guards the rest
+	flows   map[*flow]struct{}
+	closed  bool
+	serving sync.WaitGroup // whatever may still write a record
+}
+
+// NewGateway returns a gateway with a new certificate authority. It starts no
+// goroutine. A secret that the policy refers to and the Config lacks is an error.
+func NewGateway(c Config) (_ *Gateway, err error) {
+	if c.Limits, err = c.Limits.withDefaults(); err != nil {
+		return nil, err
+	}
+	c.Secrets, c.Grants, c.UpstreamCAs = maps.Clone(c.Secrets), slices.Clone(c.Grants), slices.Clone(c.UpstreamCAs)
+	if len(c.UpstreamCAs) > 0 && !x509.NewCertPool().AppendCertsFromPEM(c.UpstreamCAs) {
+		return nil, errors.New("the upstream CAs hold no PEM certificate")
+	}
+	if c.Proxy.URL != nil {
+		if _, err := targetOf(c.Proxy.URL); err != nil {
+			return nil, fmt.Errorf("proxy: %w", err)
+		}
+		c.Proxy.URL = new(*c.Proxy.URL)
+	}
+	g := &Gateway{
+		config:    c,
+		flows:     map[*flow]struct{}{},
+		conns:     make(slots, c.Limits.Connections),
+		requests:  make(slots, c.Limits.Requests),
+		approvals: make(slots, c.Limits.Approvals),
+		dials:     make(slots, c.Limits.Connections+c.Limits.Requests+3*maxIdleUpstreams),
+		splices:   make(slots, maxSplices),
+	}
+	if g.pins, err = parsePins(c.Resolve); err != nil {
+		return nil, err
+	}
+	if err := g.SetPolicy(c.Policy); err != nil {
+		return nil, err
+	}
+	if g.authority, err = authority.New(); err != nil {
+		return nil, err
+	}
+	return g, nil
+}
+
+// CACertificate returns, as PEM, the certificate that the sandbox must trust.
+func (g *Gateway) CACertificate() []byte { return g.authority.PEM() }
+
+// Policy returns the policy in force.
+func (g *Gateway) Policy() Policy { return Policy{g.state.Load().spec} }
+
+// SetPolicy replaces the policy in one step, and cuts the connections and
+// requests that the new one would not have let through as they are. After an
+// error the old policy stays in force.
+func (g *Gateway) SetPolicy(p Policy) error {
+	cuts, err := g.swap(p)
+	if err != nil {
+		return err
+	}
+	defer g.serving.Done()
+	if t := g.upstream.Load(); t != nil {
+		t.closeIdle()
+	}
+	for _, r := range cuts {
+		g.audit(r)
+	}
+	return nil
+}
+
+func (g *Gateway) swap(p Policy) (cuts []Record, err error) {
+	if g.config.Proxy.URL != nil && g.config.Proxy.ResolvesNames && p.get().deniedNets != nil {
+		return nil, errors.New("subnets.deny cannot be enforced when the proxy resolves names")
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.closed {
+		return nil, ErrClosed
+	}
+	next, err := newState(p, g.config.Secrets, g.state.Load())
+	if err != nil {
+		return nil, err
+	}
+	g.state.Store(next)
+	for f := range g.flows {
+		if f.holds == nil {
+			continue
+		}
+		if v, ok := f.holds(next); !ok {
+			delete(g.flows, f)
+			if f.cut(errPolicyChanged); f.about.Host != "" {
+				cuts = append(cuts, recordOf(f.about, denied(ReasonPolicyChanged, v.Rule)))
+			}
+		}
+	}
+	g.serving.Add(1)
+	return cuts, nil
+}
+
+// Close cuts every connection and request. Once it returns, no record is written.
+func (g *Gateway) Close() error {
+	g.mu.Lock()
+	g.closed = true
+	for f := range g.flows {
+		f.cut(ErrClosed)
+	}
+	clear(g.flows)
+	g.mu.Unlock()
+	g.serving.Wait()
+	return nil
+}
+
+// enter reports whether the gateway is open. If so, call g.serving.Done.
+func (g *Gateway) enter() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if !g.closed {
+		g.serving.Add(1)
+	}
+	return !g.closed
+}
+
+var errPolicyChanged = &refusal{verdict: denied(ReasonPolicyChanged, "")}
+
+// flow is something open that a new policy, or Close, may have to cut.
+type flow struct {
+	about Request                      // for the record of a cut; there is none without a Host
+	holds func(*state) (verdict, bool) // nil if it always does
+	cut   context.CancelCauseFunc      // must not block
+}
+
+// track watches f, which was judged under judged, until it is given to untrack. It
+// cuts f and returns the cause if it is too late already.
+func (g *Gateway) track(f *flow, judged *state) (err error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if now := g.state.Load(); g.closed {
+		err = ErrClosed
+	} else if now != judged && f.holds != nil {
+		if _, ok := f.holds(now); !ok {
+			err = errPolicyChanged
+		}
+	}
+	if err != nil {
+		f.cut(err)
+		return err
+	}
+	g.flows[f] = struct{}{}
+	return nil
+}
+
+func (g *Gateway) untrack(f *flow) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	delete(g.flows, f)
+}
+
+func (g *Gateway) decide(s *state, r Request) verdict { return s.decide(r, g.config.Grants) }
+
+// slots is a semaphore that never waits.
+type slots chan struct{}
+
+func (s slots) take() bool {
+	select {
+	case s <- struct{}{}:
+		return true
+	default:
+		return false
+	}
+}
+
+func (s slots) release() { <-s }
