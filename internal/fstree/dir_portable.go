@@ -82,8 +82,6 @@ func (d dir) lstat(name string) (status, error) {
 
 func (d dir) stat() (status, error) { return d.lstat(".") }
 
-var specialBits = map[fs.FileMode]uint32{fs.ModeSetuid: 0o4000, fs.ModeSetgid: 0o2000, fs.ModeSticky: 0o1000}
-
 func statusOf(info fs.FileInfo, err error) (status, error) {
 	if err != nil {
 		return status{}, err
@@ -110,15 +108,7 @@ func statusOf(info fs.FileInfo, err error) (status, error) {
 	return status{Entry: e}, nil
 }
 
-func fileMode(mode uint32) fs.FileMode {
-	m := fs.FileMode(mode).Perm()
-	for flag, bit := range specialBits {
-		if mode&bit != 0 {
-			m |= flag
-		}
-	}
-	return m
-}
+func fileMode(mode uint32) fs.FileMode { return (&Entry{Kind: File, Mode: mode}).FileMode() }
 
 func (d dir) readlink(name string) (string, error) {
 	target, err := d.root.Readlink(name)

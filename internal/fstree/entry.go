@@ -50,6 +50,22 @@ type Entry struct {
 	Stamp Stamp
 }
 
+var (
+	specialBits = map[fs.FileMode]uint32{fs.ModeSetuid: 0o4000, fs.ModeSetgid: 0o2000, fs.ModeSticky: 0o1000}
+	typeBits    = map[Kind]fs.FileMode{Dir: fs.ModeDir, Symlink: fs.ModeSymlink, FIFO: fs.ModeNamedPipe, Whiteout: fs.ModeIrregular}
+)
+
+// FileMode returns the kind and the mode in the form of package fs.
+func (e *Entry) FileMode() fs.FileMode {
+	m := fs.FileMode(e.Mode).Perm() | typeBits[e.Kind]
+	for flag, bit := range specialBits {
+		if e.Mode&bit != 0 {
+			m |= flag
+		}
+	}
+	return m
+}
+
 // Stamp tells whether a file was touched: while it and the rest of the entry stay
 // the same, so does the content. The zero Stamp promises nothing.
 type Stamp struct {

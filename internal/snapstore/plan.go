@@ -1,0 +1,181 @@
+package snapstore
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/paddock-sandbox/paddock/internal/fstree"
+)
+
+// plan is one part on its way from a listing to stored pages.
+type plan struct {
+	packer *packer
+	old    *Tree
+	stamps *Stamps // of old, or nil
+	meter  *fstree.Meter
+	shape  shape
+	drafts []draft
+
+	wanted      []*Node
+	wantedBytes int64
+	scratch     encoder
+}
+
+// draft is a page of the old tree that is kept, or the nodes of a new one.
+type draft struct {
+	kept  int
+	nodes []Node
+}
+
+// list compares the live tree with the old one, and notes which contents it needs.
+func (p *plan) list(ctx context.Context, src Source) error {
+	listing, err := src.List(ctx)
+	if err != nil {
+		return err
+	}
+	defer listing.Close()
+	r := fstree.NewListingReader(listing, p.packer.store.limits)
+	nodes := make([]Node, 0, 2*pageAverage)
+	for {
+		e, err := r.Next()
+		if err == io.EOF && p.shape.last != "" {
+			return p.draft(nodes)
+		} else if err == io.EOF {
+			return fmt.Errorf("%w: the listing is empty", fstree.ErrInvalid)
+		}
+		if err == nil {
+			err = p.shape.check(&e)
+		}
+		if nodes = append(nodes, Node{Entry: e}); err == nil && endsPage(e.Path, len(nodes)) {
+			err, nodes = p.draft(nodes), nodes[:0]
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (p *plan) draft(nodes []Node) error {
+	if len(nodes) == 0 {
+		return nil
+	}
+	if i := p.old.pageOf(nodes[0].Path); i >= 0 && p.stamps != nil {
+		if seen := hashListing(nodes, &p.scratch); seen != (digest{}) && seen == p.stamps.pages[i].seen {
+			p.drafts = append(p.drafts, draft{kept: i})
+			return p.meter.Content(nodes[0].Path, p.old.pages[i].data)
+		}
+	}
+	nodes = slices.Clone(nodes)
+	p.drafts = append(p.drafts, draft{nodes: nodes})
+	if i := p.old.pageOf(nodes[0].Path); i >= 0 {
+		p.packer.learn(p.old.pages[i].blob)
+	}
+	for i := range nodes {
+		n := &nodes[i]
+		if n.Size == 0 {
+			continue
+		}
+		old, page, at, err := p.old.locate(n.Path)
+		if err != nil {
+			return err
+		}
+		if old != nil && p.stamps != nil && n.Stamp != (fstree.Stamp{}) && n.Stamp == p.stamps.pages[page].stamps[at] &&
+			n.Size == old.Size && n.ModTime == old.ModTime {
+			n.extents = old.extents
+			if err := p.meter.Content(n.Path, dataSize(n.extents)); err != nil {
+				return err
+			}
+			continue
+		}
+		if old != nil {
+			p.packer.learn(old.extents)
+		}
+		p.wanted, p.wantedBytes = append(p.wanted, n), addSize(p.wantedBytes, n.Size)
+	}
+	return nil
+}
+
+// read stores the contents that list found wanting.
+func (p *plan) read(ctx context.Context, src Source) error {
+	if len(p.wanted) == 0 {
+		return nil
+	}
+	var request bytes.Buffer
+	w := fstree.NewListingWriter(&request)
+	for _, n := range p.wanted {
+		_ = w.Add(fstree.Entry{Path: n.Path, Kind: fstree.File}, nil) // Close reports it
+	}
+	if err := w.Close(); err != nil {
+		return err
+	}
+	contents, err := src.Contents(ctx, request.Bytes())
+	if err != nil {
+		return err
+	}
+	defer contents.Close()
+	r := fstree.NewReader(contents, p.packer.store.limits)
+	e, err := r.Next()
+	for _, n := range p.wanted {
+		if err != nil && err != io.EOF {
+			return err
+		} else if err != nil || e.Path != n.Path || e.Kind != fstree.File {
+			n.Kind = 0 // it has vanished from a tree that is not frozen
+			continue
+		}
+		if e.Size != n.Size || e.ModTime != n.ModTime {
+			n.Size, n.ModTime, n.Stamp = e.Size, e.ModTime, fstree.Stamp{}
+		}
+		if n.extents, err = p.packer.file(&n.Entry, r, p.meter); err != nil {
+			return fmt.Errorf("%q: %w", n.Path, err)
+		}
+		e, err = r.Next()
+	}
+	if err == nil {
+		return fmt.Errorf("%w: %q was sent and not asked for", fstree.ErrInvalid, e.Path)
+	} else if err != io.EOF {
+		return err
+	}
+	return nil
+}
+
+// write stores the new pages and the index.
+func (p *plan) write(uses frameSet) (*Part, *Stamps, error) {
+	p.packer.endFrame() // so that reading pages decompresses no files
+	p.packer.learn(p.old.part.index)
+	var pages []page
+	stamps, vanished := &Stamps{}, map[string]bool{}
+	for _, d := range p.drafts {
+		if d.nodes == nil {
+			pages, stamps.pages = append(pages, p.old.pages[d.kept]), append(stamps.pages, p.stamps.pages[d.kept])
+			continue
+		}
+		nodes := slices.DeleteFunc(d.nodes, func(n Node) bool {
+			if n.Kind == 0 {
+				vanished[n.Path] = true
+			}
+			return n.Kind == 0
+		})
+		if len(nodes) == 0 {
+			continue
+		}
+		pg, err := p.packer.page(nodes)
+		if err != nil {
+			return nil, nil, err
+		}
+		pages, stamps.pages = append(pages, pg), append(stamps.pages, stampPage(nodes, &p.scratch))
+	}
+	for path := range vanished {
+		if p.shape.linked[path] {
+			return nil, nil, fmt.Errorf("%q, which has hard links, vanished while it was saved", path)
+		}
+	}
+	part, err := p.packer.index(pages, uses)
+	if err != nil {
+		return nil, nil, err
+	}
+	stamps.tree = part.Digest()
+	return part, stamps, nil
+}
