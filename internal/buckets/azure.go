@@ -66,7 +66,7 @@ func azureContainer(s objects.Source, options *container.ClientOptions) (*contai
 			return nil, errors.New("the Azure SAS token is malformed")
 		}
 		return container.NewClientWithNoCredential(address+"?"+query.Encode(), options)
-	case s.Identity != "" && !(s.Ambient && official):
+	case s.Identity != "" && (!s.Ambient || !official):
 		return nil, errors.New("a managed identity needs the host's credentials to be allowed, and one of Azure's own endpoints")
 	case s.Identity != "":
 		identity, err = azidentity.NewManagedIdentityCredential(&azidentity.ManagedIdentityCredentialOptions{ID: azidentity.ClientID(s.Identity)})
@@ -109,7 +109,7 @@ func (c *azureClient) Read(ctx context.Context, key string) (objects.Object, io.
 	if err != nil {
 		return objects.Object{}, nil, azureError(err)
 	}
-	return objects.Object{Key: key, Size: value(out.ContentLength), ModTime: value(out.LastModified), Folder: marksFolder(out.Metadata)}, out.Body, nil
+	return objects.Object{Key: key, Size: size(out.ContentLength), ModTime: value(out.LastModified), Folder: marksFolder(out.Metadata)}, out.Body, nil
 }
 
 // marksFolder recognises the empty blobs that are folders in Data Lake accounts.

@@ -207,3 +207,10 @@ func value[T any](p *T) (v T) {
 	}
 	return v
 }
+
+func size(contentLength *int64) int64 {
+	if contentLength == nil {
+		return -1
+	}
+	return *contentLength
+}

@@ -130,7 +130,7 @@ func decode(response *http.Response, into any) error {
 
 // exchange is send for a reply in JSON, which is dropped if into is nil.
 func (c *gcsClient) exchange(ctx context.Context, method, path string, header http.Header, body []byte, into any) error {
-	response, err := c.send(ctx, method, path, header, body) //nolint:bodyclose // decode does
+	response, err := c.send(ctx, method, path, header, body)
 	if err != nil {
 		return err
 	}

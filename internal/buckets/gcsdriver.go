@@ -120,7 +120,7 @@ func (d gcsDriver) NewRangeReader(ctx context.Context, key string, offset, lengt
 	if len(header) > 0 {
 		_, total, _ := strings.Cut(response.Header.Get("Content-Range"), "/")
 		if r.attributes.Size, err = strconv.ParseInt(total, 10, 64); err != nil {
-			r.Close() //nolint:errcheck // nothing was read
+			r.Close()
 			return nil, errors.New("the server ignored the range that was asked for")
 		}
 	}

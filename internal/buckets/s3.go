@@ -138,5 +138,5 @@ func (c *s3Client) Read(ctx context.Context, key string) (objects.Object, io.Rea
 	if err != nil {
 		return objects.Object{}, nil, err
 	}
-	return objects.Object{Key: key, Size: value(out.ContentLength), ModTime: value(out.LastModified)}, out.Body, nil
+	return objects.Object{Key: key, Size: size(out.ContentLength), ModTime: value(out.LastModified)}, out.Body, nil
 }

@@ -48,7 +48,7 @@ type Source struct {
 // An Object is one row of a listing.
 type Object struct {
 	Key     string // exactly as stored
-	Size    int64
+	Size    int64  // from Read, -1 if the server does not say
 	ModTime time.Time
 	Folder  bool // it stands for a folder, and has no content
 }
