@@ -1,10 +1,14 @@
 package mcpclient
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/paddock-sandbox/paddock/internal/document"
+	"github.com/paddock-sandbox/paddock/internal/textfile"
 )
 
 // Config holds the servers of a file by name.
@@ -23,11 +27,14 @@ type ServerConfig struct {
 	Headers map[string]string
 }
 
-// ParseConfig reads the "mcpServers" or "servers" of a JSON file, which may have
-// comments and trailing commas. Disabled servers are left out unchecked, and
-// unknown keys are ignored. Errors never quote a value.
+// maxConfig bounds the text of a configuration.
+const maxConfig = 16 << 20
+
+// ParseConfig reads the "mcpServers" or "servers" of a file in YAML, or in JSON
+// that may have comments and trailing commas. Disabled servers are left out
+// unchecked, and unknown keys are ignored. Errors never quote a value.
 func ParseConfig(data []byte) (Config, error) {
-	data, err := standardJSON(data)
+	data, err := configJSON(data)
 	if err != nil {
 		return nil, err
 	}
@@ -62,6 +69,45 @@ func ParseConfig(data []byte) (Config, error) {
 		return nil, errors.New(`expected an object with the key "mcpServers" (or "servers")`)
 	}
 	return config, nil
+}
+
+// configJSON returns either kind of file as standard JSON.
+func configJSON(data []byte) ([]byte, error) {
+	data, err := textfile.Read(bytes.NewReader(data), maxConfig)
+	if err != nil {
+		return nil, err
+	}
+	if text := bytes.TrimSpace(data); len(text) == 0 || bytes.ContainsAny(text[:1], "{[/") {
+		return standardJSON(data)
+	}
+	root, err := document.Parse(data, maxConfig)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(plain(root))
+}
+
+// plain turns numbers into their text, since YAML leaves the quotes off a port in "args".
+func plain(n *document.Node) any {
+	switch n.Kind { // which rules out the errors below
+	case document.Null:
+		return nil
+	case document.Bool:
+		b, _ := n.Bool()
+		return b
+	case document.List:
+		list, _ := document.Each(n, func(item *document.Node) (any, error) { return plain(item), nil })
+		return list
+	case document.Object:
+		members, _ := n.Members()
+		object := map[string]any{}
+		for _, m := range members {
+			object[m.Key] = plain(m)
+		}
+		return object
+	}
+	text, _ := n.Scalar()
+	return text
 }
 
 func parseServer(data json.RawMessage) (s ServerConfig, enabled bool, err error) {

@@ -10,6 +10,10 @@ import (
 func TestParseConfig(t *testing.T) {
 	for text, want := range map[string]Config{
 		`{"mcpServers": {}}`: {},
+		"\ufeff{\"servers\": {\"a\": {\"url\": \"u\"}}}\r\n": {"a": {URL: "u"}},
+		"\ufeff# one\r\nmcpServers:\r\n  a:\r\n    command: npx # two\r\n    args: [--port, 080]\r\n    env: {B: true, V: 1.10, Z: ~}\r\n  b: {disabled: true}\r\n": {
+			"a": {Command: "npx", Args: []string{"--port", "080"}, Env: map[string]string{"B": "true", "V": "1.10"}},
+		},
 		`{"theme": 1, "mcpServers": {"a": {"command": "npx", "args": ["-y", "x"], "cwd": "d", "autoApprove": [], "URL": 1}}}`: {
 			"a": {Command: "npx", Args: []string{"-y", "x"}, Cwd: "d"},
 		},
@@ -43,10 +47,12 @@ func TestParseConfigErrors(t *testing.T) {
 		`{"a": "hush\`:               "line 1, column 13: the JSON ends too early",
 		"{\r\n /* é */ \"a\": hush}": "line 2, column 15: invalid JSON",
 		`{"a": "C:\hush"}`:           "write a backslash as",
-		`{,}`:                        "line 1, column 2",
-		`{} /* hush`:                 "column 4: the comment is never closed",
-		`[]`:                         `"mcpServers"`,
-		`{"servers": []}`:            `"servers" must be an object`,
+		"servers:\n  a: {url: u}\n  a: {url: hush}": "line 3, column 3",
+		"servers:\n  a: [hush":                      "not valid YAML",
+		`{,}`:                                       "line 1, column 2",
+		`{} /* hush`:                                "column 4: the comment is never closed",
+		`[]`:                                        `"mcpServers"`,
+		`{"servers": []}`:                           `"servers" must be an object`,
 		`{"servers": {` + many.String() + `"z": {}}}`:   "more than 100 servers",
 		one(`{"url": "u"}, "a": {"url": "u"}`):          `server "a" is defined twice`,
 		one(`"hush"`):                                   `server "a": expected an object`,
