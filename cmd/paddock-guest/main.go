@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/paddock-sandbox/paddock/internal/jail"
 	"github.com/paddock-sandbox/paddock/internal/worker"
 )
 
 func main() {
 	worker.RunIfAsked()
+	jail.RunIfAsked()
 	fmt.Fprintln(os.Stderr, "paddock-guest is started by Paddock. To run a script, use: paddock run")
 	os.Exit(2)
 }

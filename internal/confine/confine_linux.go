@@ -83,6 +83,19 @@ func closeOthers(o Options) error {
 }
 
 func install(program []bpf.Instruction) error {
+	// TSYNC carries no_new_privs from this thread to the others.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+		return fmt.Errorf("set no_new_privs: %w", err)
+	}
+	return load(program, unix.SECCOMP_FILTER_FLAG_TSYNC)
+}
+
+// Thread puts a filter on the calling thread, which must have no_new_privs.
+func Thread(program []bpf.Instruction) error { return load(program, 0) }
+
+func load(program []bpf.Instruction, flags uintptr) error {
 	raw, err := bpf.Assemble(program)
 	if err != nil {
 		return fmt.Errorf("assemble the seccomp filter: %w", err)
@@ -91,14 +104,8 @@ func install(program []bpf.Instruction) error {
 	for i, in := range raw {
 		code[i] = unix.SockFilter{Code: in.Op, Jt: in.Jt, Jf: in.Jf, K: in.K}
 	}
-	// TSYNC carries no_new_privs from this thread to the others.
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
-		return fmt.Errorf("set no_new_privs: %w", err)
-	}
 	header := unix.SockFprog{Len: uint16(len(code)), Filter: &code[0]}
-	thread, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_TSYNC, uintptr(unsafe.Pointer(&header)))
+	thread, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&header)))
 	if errno != 0 {
 		return fmt.Errorf("install the seccomp filter: %w", errno)
 	}

@@ -12,7 +12,7 @@ import (
 const (
 	offsetNumber = 0
 	offsetArch   = 4
-	offsetArgs   = 16
+	OffsetArgs   = 16
 )
 
 const (
@@ -64,15 +64,21 @@ func rules(pid uint32) []rule {
 	}
 }
 
-// filter returns the allow-list. Each rule ends in a verdict, so an argument is
-// never left in the accumulator to be taken for a system call's number.
-func filter(pid uint32) []bpf.Instruction {
-	program := []bpf.Instruction{
+// NativeOnly starts a filter: it kills a caller of another architecture, whose
+// numbers mean other things, and loads the system call's number.
+func NativeOnly() []bpf.Instruction {
+	return []bpf.Instruction{
 		bpf.LoadAbsolute{Off: offsetArch, Size: 4},
 		bpf.JumpIf{Cond: bpf.JumpEqual, Val: auditArch, SkipTrue: 1},
 		bpf.RetConstant{Val: unix.SECCOMP_RET_KILL_PROCESS},
 		bpf.LoadAbsolute{Off: offsetNumber, Size: 4},
 	}
+}
+
+// filter returns the allow-list. Each rule ends in a verdict, so an argument is
+// never left in the accumulator to be taken for a system call's number.
+func filter(pid uint32) []bpf.Instruction {
+	program := NativeOnly()
 	on := func(number uint32, body ...bpf.Instruction) {
 		program = append(program, bpf.JumpIf{Cond: bpf.JumpEqual, Val: number, SkipFalse: uint8(len(body))})
 		program = append(program, body...)
@@ -83,7 +89,7 @@ func filter(pid uint32) []bpf.Instruction {
 	for _, r := range rules(pid) {
 		var body []bpf.Instruction
 		for _, t := range r.tests {
-			body = append(body, bpf.LoadAbsolute{Off: offsetArgs + 8*t.arg, Size: 4}, bpf.ALUOpConstant{Op: bpf.ALUOpAnd, Val: t.mask})
+			body = append(body, bpf.LoadAbsolute{Off: OffsetArgs + 8*t.arg, Size: 4}, bpf.ALUOpConstant{Op: bpf.ALUOpAnd, Val: t.mask})
 			for i, value := range t.values {
 				body = append(body, bpf.JumpIf{Cond: bpf.JumpEqual, Val: value, SkipTrue: uint8(len(t.values) - i)})
 			}

@@ -22,7 +22,7 @@ func verdicts(t *testing.T) func(arch, number uint32, args ...uint32) uint32 {
 		binary.BigEndian.PutUint32(data[offsetNumber:], number)
 		binary.BigEndian.PutUint32(data[offsetArch:], arch)
 		for i, arg := range args {
-			binary.BigEndian.PutUint32(data[offsetArgs+8*i:], arg)
+			binary.BigEndian.PutUint32(data[OffsetArgs+8*i:], arg)
 		}
 		verdict, err := vm.Run(data)
 		if err != nil {

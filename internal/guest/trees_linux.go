@@ -1,0 +1,23 @@
+package guest
+
+import (
+	"context"
+	"os"
+	"strings"
+
+	"github.com/paddock-sandbox/paddock/internal/channel"
+	"github.com/paddock-sandbox/paddock/internal/fstree"
+)
+
+// A broken stream ends these, so they need no context.
+
+func pack(stream *channel.Stream, r channel.File) (any, error) {
+	return nil, fstree.Pack(context.Background(), stream.Writer(), string(r.Path), fstree.PackOptions{})
+}
+
+func unpack(stream *channel.Stream, r channel.File) (any, error) {
+	if err := os.MkdirAll(parentOf("/"+strings.Trim(string(r.Path), "/")), 0o755); err != nil {
+		return nil, err
+	}
+	return nil, fstree.Unpack(context.Background(), stream.Reader(), string(r.Path), fstree.UnpackOptions{})
+}

@@ -1,0 +1,5 @@
+//go:build linux && !amd64
+
+package workload
+
+var refusedHere []uint32
