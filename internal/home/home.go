@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/paddock-sandbox/paddock/internal/seal"
+	"github.com/paddock-sandbox/paddock/internal/statedir"
 	"github.com/paddock-sandbox/paddock/internal/textfile"
 	"github.com/paddock-sandbox/paddock/script"
 	"github.com/paddock-sandbox/paddock/script/sqlitestore"
@@ -25,21 +26,7 @@ const (
 )
 
 // Dir returns the folder, and makes it if it is missing.
-func Dir() (string, error) {
-	dir := os.Getenv("PADDOCK_HOME")
-	if dir == "" {
-		state := os.Getenv("XDG_STATE_HOME")
-		if !filepath.IsAbs(state) {
-			user, err := os.UserHomeDir()
-			if err != nil {
-				return "", fmt.Errorf("set PADDOCK_HOME: %w", err)
-			}
-			state = filepath.Join(user, ".local", "state")
-		}
-		dir = filepath.Join(state, "paddock")
-	}
-	return dir, os.MkdirAll(dir, 0o700)
-}
+func Dir() (string, error) { return statedir.Default() }
 
 // Continuations opens the keys and the database, making them on first use. The
 // caller closes the store.

@@ -2,10 +2,11 @@ package home
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+
+	"github.com/paddock-sandbox/paddock/internal/statedir"
 )
 
 // recordVersion is the version of the format of every [Record].
@@ -53,21 +54,13 @@ func (r Record) Write(v any) error {
 		return err
 	}
 	data, err := json.Marshal(v)
+	if err == nil {
+		data, err = json.Marshal(envelope{recordVersion, data})
+	}
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	f, err := os.CreateTemp(filepath.Dir(path), ".new-")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(f.Name())
-	if err := errors.Join(json.NewEncoder(f).Encode(envelope{recordVersion, data}), f.Sync(), f.Close()); err != nil {
-		return err
-	}
-	return os.Rename(f.Name(), path)
+	return statedir.Replace(path, append(data, '\n'))
 }
 
 // Remove deletes the record if it can.

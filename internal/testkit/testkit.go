@@ -34,8 +34,9 @@ func NeedLinux(t testing.TB) {
 
 var built struct {
 	sync.Mutex
-	dir   string
-	paths map[string]string
+	dir    string
+	paths  map[string]string
+	atExit []func()
 }
 
 // Build compiles a main package once for each test binary, without cgo unless env
@@ -72,8 +73,21 @@ func Main(m *testing.M) {
 	}
 	built.dir, built.paths = dir, map[string]string{}
 	status := m.Run()
+	for _, f := range built.atExit {
+		f()
+	}
 	_ = os.RemoveAll(dir)
 	os.Exit(status)
+}
+
+// SharedDir names a folder that all tests of the binary share, and that [Main] removes.
+func SharedDir(name string) string { return filepath.Join(built.dir, name) }
+
+// AtExit has [Main] call f after the last test.
+func AtExit(f func()) {
+	built.Lock()
+	defer built.Unlock()
+	built.atExit = append(built.atExit, f)
 }
 
 // Eventually waits for a condition, and fails the test if it never holds.

@@ -1,0 +1,38 @@
+//go:build !linux
+
+package local
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/paddock-sandbox/paddock/sandbox"
+)
+
+var errNotLinux = fmt.Errorf("local sandboxes need Linux: %w", errors.ErrUnsupported)
+
+// Backend cannot be made on this system.
+type Backend struct{}
+
+// New fails on this system.
+func New(Config) (*Backend, error) { return nil, errNotLinux }
+
+// Start implements [sandbox.Backend].
+func (*Backend) Start(context.Context, sandbox.Spec) (sandbox.Instance, error) {
+	return nil, errNotLinux
+}
+
+// Claim implements [sandbox.Keeper].
+func (*Backend) Claim(context.Context, string, func()) (sandbox.Claim, error) {
+	return nil, errNotLinux
+}
+
+// Kept implements [sandbox.Keeper].
+func (*Backend) Kept(context.Context) ([]sandbox.Kept, error) { return nil, errNotLinux }
+
+// Prune fails on this system.
+func (*Backend) Prune() (int, error) { return 0, errNotLinux }
+
+// Close does nothing on this system.
+func (*Backend) Close() error { return nil }
