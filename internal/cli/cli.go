@@ -39,7 +39,10 @@ func Main(args []string) int {
 	}
 	root.CompletionOptions.DisableDefaultCmd = true
 	root.AddCommand(runCommand(), resumeCommand(), mcpCommand(), approvalsCommand())
-	root.AddCommand(policyCommand())
+	root.AddCommand(execCommand(), policyCommand())
+	for _, command := range moreCommands {
+		root.AddCommand(command())
+	}
 	root.SetArgs(args)
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
