@@ -65,7 +65,8 @@ func (f *folderStamps) swap(path string, stamps *Stamps) (old *Stamps) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if i := slices.IndexFunc(f.recent, func(s stampedFolder) bool { return s.path == path }); i >= 0 {
-		old, f.recent = f.recent[i].stamps, slices.Delete(f.recent, i, i+1)
+		old = f.recent[i].stamps
+		f.recent = slices.Delete(f.recent, i, i+1)
 	}
 	if stamps != nil {
 		f.recent = append(f.recent[max(0, len(f.recent)+1-rememberedFolders):], stampedFolder{path, stamps})
