@@ -91,7 +91,7 @@ func TestBuckets(t *testing.T) {
 			// A restore fetches the entry again, from the stored manifest.
 			stored := parse(t, "", "%s", entry(signed, "${secret:KEY}").Canonical())
 			restore := func(secret string) manifest.Options {
-				return manifest.Options{EphemeralOnly: true, Access: manifest.Access{Credentials: true, Secret: func(_ context.Context, name, host string) (string, error) {
+				return manifest.Options{Restored: stored, Access: manifest.Access{Credentials: true, Secret: func(_ context.Context, name, host string) (string, error) {
 					if name != "KEY" || host != "127.0.0.1" {
 						t.Errorf("asked for %s at %s", name, host)
 					}

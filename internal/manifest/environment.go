@@ -77,3 +77,8 @@ func (m *Manifest) Environment(access Access) (map[string]string, error) {
 	}
 	return env, nil
 }
+
+// Literal escapes the references in a variable's value.
+func Literal(value string) string {
+	return strings.NewReplacer("${env:", "$${env:", "${secret:", "$${secret:").Replace(value)
+}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"strings"
 	"sync"
 	"time"
@@ -35,9 +36,10 @@ type Limits struct {
 type Options struct {
 	Access Access
 	Limits Limits
-	// EphemeralOnly fetches what a restored snapshot lacks, but for the paths
-	// that [Manifest.Withheld] lists.
-	EphemeralOnly bool
+	// Restored, if set, is the manifest of a snapshot that the tree will be put on.
+	// The entries that it holds already are skipped, and so are the paths that
+	// [Manifest.Withheld] lists.
+	Restored *Manifest
 	// StagingDir holds what is fetched. Empty means the system's temporary folder.
 	StagingDir string
 	// Hidden lists folders of the host that local_dir leaves out, such as Paddock's state.
@@ -101,7 +103,7 @@ func (m *Manifest) Fetch(ctx context.Context, options Options) (*Tree, error) {
 	}
 	var jobs []*job
 	for _, e := range m.sorted() {
-		if !options.EphemeralOnly || m.isEphemeral(e.path) && !e.withheld {
+		if m.needs(e, options.Restored) {
 			jobs = append(jobs, &job{fetch: f, entry: e, progress: Progress{Entry: e.path}})
 		}
 	}
@@ -129,6 +131,23 @@ func (m *Manifest) Fetch(ctx context.Context, options Options) (*Tree, error) {
 		return nil, err
 	}
 	return tree, nil
+}
+
+func (m *Manifest) needs(e *entry, restored *Manifest) bool {
+	if restored == nil {
+		return true
+	}
+	if m.isEphemeral(e.path) {
+		return !e.withheld
+	}
+	had := restored.entries[e.path]
+	if had == nil || restored.isEphemeral(e.path) {
+		return true
+	}
+	a, b := had.canonical(false), e.canonical(false)
+	delete(a, "description")
+	delete(b, "description")
+	return !maps.Equal(a, b)
 }
 
 func (e *entry) failure(err error) error { return &EntryError{e.path, e.kind, err} }

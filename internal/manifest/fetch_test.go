@@ -101,7 +101,7 @@ func TestEphemeralEntriesAreFetchedAgain(t *testing.T) {
 	check(t, os.Chmod(filepath.Join(dir, "big"), 0o755))
 	check(t, os.WriteFile(filepath.Join(dir, "big/a"), []byte("new"), 0))
 	options := withPaths
-	options.EphemeralOnly = true
+	options.Restored = parse(t, "", "%s", m.Canonical())
 	wantTree(t, m, options, "in/big/ 755", "in/big/a 644 new", "in/big/sub/ 755", "in/key 644 k")
 	wantTree(t, parse(t, "", "%s", m.Canonical()), options, "in/big/ 755", "in/big/a 644 new", "in/big/sub/ 755")
 }

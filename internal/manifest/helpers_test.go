@@ -130,7 +130,7 @@ func setupKey(t *testing.T, m *manifest.Manifest, options manifest.Options) stri
 	tree, err := m.Fetch(t.Context(), options)
 	check(t, err)
 	defer tree.Close()
-	return m.SetupKey(tree, must(m.Environment(options.Access)))
+	return append(m.Setup(), manifest.Setup{})[0].Key(tree, must(m.Environment(options.Access)), m.Ephemeral()...)
 }
 
 func lookup(values map[string]string) func(string) (string, bool) {

@@ -121,6 +121,22 @@ func Merge(manifests ...*Manifest) (*Manifest, error) {
 	return merged, nil
 }
 
+// Override returns m with the definitions of top in place of its own, and the setups
+// of top that m lacks, which are the last of the result.
+func (m *Manifest) Override(top *Manifest) (*Manifest, []Setup, error) {
+	rest := &Manifest{entries: maps.Clone(m.entries), variables: maps.Clone(m.variables), setup: m.setup}
+	maps.DeleteFunc(rest.entries, func(p string, _ *entry) bool { return top.entries[p] != nil })
+	maps.DeleteFunc(rest.variables, func(name string, _ variable) bool {
+		_, replaced := top.variables[name]
+		return replaced
+	})
+	merged, err := Merge(rest, top)
+	if err != nil {
+		return nil, nil, err
+	}
+	return merged, merged.Setup()[len(m.setup):], nil
+}
+
 func empty() *Manifest {
 	return &Manifest{entries: map[string]*entry{}, variables: map[string]variable{}}
 }

@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -58,6 +59,19 @@ func Parse(data []byte, dir string) (*Manifest, error) {
 		return nil, err
 	}
 	return p.Manifest, nil
+}
+
+// FromValue is Parse for the JSON of a Go value. Its errors have a path, but no line.
+func FromValue(value any, dir string) (*Manifest, error) {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return nil, err
+	}
+	m, err := Parse(data, dir)
+	if at, ok := errors.AsType[*document.Error](err); ok {
+		return nil, fmt.Errorf("%s: %s", at.Path, at.Message)
+	}
+	return m, err
 }
 
 // A parser keeps its first error, and goes on with zero values.

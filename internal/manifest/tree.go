@@ -64,6 +64,26 @@ func arrange(jobs []*job) ([]*item, error) {
 	return items, nil
 }
 
+// Only returns the part of the tree at and below some paths. Closing either closes both.
+func (t *Tree) Only(paths []string) *Tree {
+	wanted := map[string]bool{}
+	for _, p := range paths {
+		wanted[p] = true
+	}
+	part, top := &Tree{staging: t.staging}, ""
+	for _, it := range t.items {
+		if top == "" || !fstree.Within(it.Path, top) {
+			if top = ""; wanted[it.Path] {
+				top = it.Path
+			}
+		}
+		if top != "" {
+			part.items = append(part.items, it)
+		}
+	}
+	return part
+}
+
 // Empty reports whether there is nothing to unpack.
 func (t *Tree) Empty() bool { return len(t.items) == 0 }
 
@@ -89,14 +109,11 @@ func (t *Tree) Write(ctx context.Context, w io.Writer) error {
 // Close frees the staging area.
 func (t *Tree) Close() { t.staging.close() }
 
-// SetupKey identifies the result of running the manifest's setup on a tree fetched
-// from it, with these variables. It ignores times and where the files came from.
-func (m *Manifest) SetupKey(t *Tree, env map[string]string) string {
+// Key identifies the result of running the setup on a tree with these variables, and
+// of whatever else the caller lists. It ignores times and where the files came from.
+func (s Setup) Key(t *Tree, env map[string]string, more ...string) string {
 	h := sha256.New()
-	record(h, "paddock setup", version, m.Ephemeral())
-	for _, s := range m.setup {
-		record(h, "setup", s.Commands, string(s.policyJSON))
-	}
+	record(h, "paddock setup", version, s.Commands, string(s.policyJSON), more)
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		record(h, "variable", name, env[name])
 	}

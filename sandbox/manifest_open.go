@@ -1,0 +1,151 @@
+//go:build ignore
+
+package sandbox
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/paddock-sandbox/paddock/internal/manifest"
+)
+
+// manifestState is what a sandbox keeps of its manifest. It is set before the start.
+type manifestState struct {
+	ephemeral []string
+	// envErr is why a stored manifest's variables are missing. It stops commands
+	// only, so that the files can still be reached.
+	envErr error
+}
+
+// ephemeral lists the paths in the workspace that snapshots leave out.
+func (s *Sandbox) ephemeral() []string { return s.manifest.ephemeral }
+
+// origin is where the files of a sandbox come from, before its manifest has a say.
+type origin struct {
+	kept      bool   // they are on this machine, under its name
+	snapshot  string // or else in this snapshot, if any
+	otherBase bool   // whose system layer does not fit
+}
+
+// furnishing is what [Open] has fetched for a sandbox that is yet to start.
+type furnishing struct {
+	// snapshot has the files to start from, if any: the origin's, or the result of a setup.
+	snapshot string
+
+	s    *Sandbox
+	tree *manifest.Tree // nil if there is nothing to add
+}
+
+// prepareManifest settles the sandbox's manifest and environment, fetches the
+// sources, and runs the setup. The caller must close the result.
+func (s *Sandbox) prepareManifest(ctx context.Context, backend Backend, c Config, from origin) (f *furnishing, err error) {
+	f = &furnishing{s: s, snapshot: from.snapshot}
+	if c.forSetup || c.Manifest == nil && s.record.Manifest == nil {
+		return f, nil
+	}
+	stored := new(manifest.Manifest)
+	if s.record.Manifest != nil {
+		if stored, err = manifest.Parse(s.record.Manifest, ""); err != nil {
+			return f, fmt.Errorf("the stored manifest: %w", err)
+		}
+	}
+	m, setups, err := stored.Override(c.Manifest.inner())
+	if err != nil {
+		return f, fmt.Errorf("the manifest does not fit that of the snapshot: %w", err)
+	}
+	// An existing name is one whose files are here, or that is rebuilt from its own snapshot.
+	// With From, its manifest is that of the snapshot with the given one on top.
+	given := m
+	if c.From == "" && c.Manifest != nil {
+		given = c.Manifest.inner()
+	}
+	if existing := from.kept || from.snapshot != "" && c.From == ""; existing && !bytes.Equal(given.Canonical(), stored.Canonical()) {
+		return f, fmt.Errorf("sandbox %s was made with another manifest: leave the manifest out, use another name, or remove the sandbox first", s.name)
+	}
+	if from.otherBase {
+		setups = m.Setup()
+	}
+	s.record.Manifest, s.manifest.ephemeral = m.Canonical(), m.Ephemeral()
+
+	options := c.fetchOptions()
+	env, err := m.Environment(options.Access)
+	if err != nil {
+		if c.Manifest != nil || len(setups) > 0 {
+			return f, err
+		}
+		s.manifest.envErr, env = fmt.Errorf("the sandbox's manifest: %w", err), map[string]string{}
+	}
+	maps.Copy(env, s.env)
+	if s.env = env; from.kept {
+		return f, checkEnv(env)
+	}
+	if from.snapshot != "" {
+		options.Restored = stored
+	}
+	if err = checkEnv(env); err == nil {
+		f.tree, err = m.Fetch(ctx, options)
+	}
+	if err != nil {
+		return f, err
+	}
+	for _, setup := range setups {
+		if f.snapshot, err = f.setUp(ctx, backend, c, setup); err != nil {
+			return f, err
+		}
+		f.tree = f.tree.Only(s.ephemeral())
+	}
+	return f, nil
+}
+
+func (c Config) fetchOptions() manifest.Options {
+	access := manifest.Access{Paths: c.Fetch.HostPaths, Credentials: c.Fetch.HostCredentials, Env: c.Fetch.Env, Secret: c.Fetch.Secret, Dial: c.Fetch.Dial}
+	if access.Secret == nil {
+		access.Secret = func(_ context.Context, name, _ string) (string, error) {
+			if value, ok := c.Egress.Secrets[name]; ok {
+				return value, nil
+			}
+			return "", errors.New("it was not given")
+		}
+	}
+	// One step stands for all entries, since they come in at once.
+	var total int64
+	underWay := map[string]int64{}
+	return manifest.Options{
+		Access: access,
+		Limits: manifest.Limits{Files: c.Fetch.MaxFiles, Bytes: c.Fetch.MaxBytes, Timeout: c.Fetch.Timeout},
+		Progress: func(p manifest.Progress) {
+			total += p.Bytes - underWay[p.Entry]
+			underWay[p.Entry] = p.Bytes
+			c.Progress(Progress{Step: "fetching " + strings.Join(slices.Sorted(maps.Keys(underWay)), ", "), Done: total})
+			if p.Done {
+				delete(underWay, p.Entry)
+			}
+		},
+	}
+}
+
+// finish adds what was fetched to the sandbox, which has started.
+func (f *furnishing) finish(ctx context.Context) error { return f.unpackIn(ctx, f.s) }
+
+func (f *furnishing) unpackIn(ctx context.Context, s *Sandbox) error {
+	if f.tree == nil || f.tree.Empty() {
+		return nil
+	}
+	if err := s.unpack(ctx, Workspace, func(w io.Writer) error { return f.tree.Write(ctx, w) }); err != nil {
+		return fmt.Errorf("unpack the manifest's entries: %w", err)
+	}
+	return nil
+}
+
+// close frees the staging area.
+func (f *furnishing) close() {
+	if f.tree != nil {
+		f.tree.Close()
+	}
+}

@@ -1,0 +1,142 @@
+//go:build ignore
+
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/paddock-sandbox/paddock/internal/manifest"
+	"github.com/paddock-sandbox/paddock/snapshot"
+)
+
+const (
+	// setupPrefix starts the names of cached setups in a store. No sandbox can have such a name.
+	setupPrefix = "setup:"
+	setupTail   = 4 << 10
+)
+
+// SetupError is the failure of a manifest's setup command.
+type SetupError struct {
+	Command string
+	// Output is the last 4 KiB of its standard output and error. The command chose
+	// those bytes: Error shows them without control characters.
+	Output []byte
+	// Status is how it ended, unless Err is set.
+	Status Status
+	// Err is the limit or the other cause that stopped it, if it did not exit by itself.
+	Err error
+}
+
+func (e *SetupError) Error() string {
+	why := fmt.Sprintf("exited with status %d", e.Status.ExitCode)
+	if e.Err != nil {
+		why = "failed: " + e.Err.Error()
+	}
+	text := strings.Map(func(r rune) rune {
+		if r == '\n' || r == '\t' || strconv.IsPrint(r) {
+			return r
+		}
+		return -1
+	}, string(e.Output))
+	return strings.TrimSpace(fmt.Sprintf("the setup command %.200q %s\n%s", e.Command, why, text))
+}
+
+func (e *SetupError) Unwrap() error { return e.Err }
+
+// setUp returns the snapshot of the files so far after one more group of commands. They
+// run in a sandbox of their own, so neither their policy nor a process outlasts them.
+func (f *furnishing) setUp(ctx context.Context, backend Backend, c Config, setup manifest.Setup) (string, error) {
+	base, err := systemBase(ctx, backend, c)
+	if err != nil {
+		return "", err
+	} else if base == "" {
+		return "", unsupported("keep what a manifest's setup installs")
+	}
+	store, err := c.store(backend)
+	if err != nil {
+		return "", err
+	}
+	name := setupPrefix + setup.Key(f.tree, f.s.env, append([]string{base, f.snapshot}, f.s.ephemeral()...)...)
+	release, err := takeTurn(ctx, name, func() { c.Progress(Progress{Step: "waiting for the same setup in another sandbox"}) })
+	if err != nil {
+		return "", err
+	}
+	defer release()
+	if info, err := store.Get(ctx, name); err == nil && !c.Fetch.FreshSetup {
+		return info.ID, nil
+	} else if err != nil && !errors.Is(err, snapshot.ErrNotFound) && !c.Fetch.FreshSetup {
+		return "", fmt.Errorf("the cached setup: %w", err)
+	}
+
+	own := Config{From: f.snapshot, Image: c.Image, Env: f.s.env, Egress: c.Egress, Progress: c.Progress, forSetup: true}
+	own.Egress.Policy = setup.Policy
+	own.Limits = Limits{Memory: c.Limits.Memory, CPUs: c.Limits.CPUs, Processes: c.Limits.Processes, Disk: c.Limits.Disk}
+	s, err := Open(ctx, backend, own)
+	if err != nil {
+		return "", fmt.Errorf("start the setup: %w", err)
+	}
+	defer s.Close() //nolint:errcheck // its result is saved, or there is another error
+	s.manifest.ephemeral = f.s.ephemeral()
+	if err := f.unpackIn(ctx, s); err != nil {
+		return "", err
+	}
+	for _, command := range setup.Commands {
+		c.Progress(Progress{Step: fmt.Sprintf("setup: %.80s", strings.Join(strings.Fields(command), " "))})
+		if err := s.runSetup(ctx, command, setup.Timeout); err != nil {
+			return "", err
+		}
+	}
+	c.Progress(Progress{Step: "saving the setup's result"})
+	info, err := s.snapshotAs(ctx, name)
+	if err != nil {
+		return "", fmt.Errorf("save the setup's result: %w", err)
+	}
+	return info.ID, nil
+}
+
+func (s *Sandbox) runSetup(ctx context.Context, command string, timeout time.Duration) error {
+	var tail []byte
+	keep := writerFunc(func(b []byte) (int, error) {
+		tail = append(tail, b[max(0, len(b)-setupTail):]...)
+		tail = tail[max(0, len(tail)-setupTail):]
+		return len(b), nil
+	})
+	cmd := Shell("set -e; " + command) // so that a failure in the middle is not cached as a success
+	cmd.Stdout, cmd.Stderr, cmd.Timeout = keep, keep, timeout
+	res, err := s.Run(ctx, cmd)
+	if err != nil {
+		return &SetupError{Command: command, Output: tail, Err: err}
+	} else if res.ExitCode != 0 {
+		return &SetupError{Command: command, Output: tail, Status: res.Status}
+	}
+	return nil
+}
+
+// turns has a channel for each setup that this process is running, closed at its end.
+// Two processes may both run a setup, and either result serves.
+var turns sync.Map
+
+func takeTurn(ctx context.Context, name string, waiting func()) (release func(), err error) {
+	mine := make(chan struct{})
+	for {
+		other, taken := turns.LoadOrStore(name, mine)
+		if !taken {
+			return func() {
+				turns.Delete(name)
+				close(mine)
+			}, nil
+		}
+		waiting()
+		select {
+		case <-other.(chan struct{}):
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+}
