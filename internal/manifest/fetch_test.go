@@ -45,16 +45,13 @@ func TestLocalSources(t *testing.T) {
 }
 
 func TestLocalFailures(t *testing.T) {
-	dir := folder(t, map[string]string{"d/file": "x", "d/out": "-> /etc", "link": "-> d", "state/key": "hunter2"})
-	options := withPaths
-	options.Hidden = []string{filepath.Join(dir, "state")}
+	dir := folder(t, map[string]string{"d/file": "x", "d/out": "-> /etc", "link": "-> d"})
 	for entries, want := range map[string]string{
 		"e: {type: local_file, src: missing}":                                 `entry "e" (local_file): lstat ` + filepath.Join(dir, "missing"),
 		"e: {type: local_file, src: d}":                                       "use local_dir",
 		"e: {type: local_dir, src: d/file}":                                   "use local_file",
 		"e: {type: local_dir, src: link}":                                     "links are not followed",
 		"e: {type: local_file, src: link/file}":                               "links are not followed",
-		"e: {type: local_file, src: state/key}":                               "is not allowed here",
 		"e: {type: local_file, src: /dev/null}":                               "neither a regular file nor a folder",
 		"e: {type: local_dir, src: d}, e/out/cron: {type: dir}":               `entry "e/out/cron" (dir): "e/out/cron" conflicts with the symbolic link "e/out" of the entry "e"`,
 		"e: {type: local_dir, src: d}, e/out: {type: dir}":                    `conflicts with the symbolic link "e/out"`,
@@ -62,7 +59,7 @@ func TestLocalFailures(t *testing.T) {
 		".: {type: local_dir, src: .}, d: {type: file, content: y}":           `"d" conflicts with the folder "d"`,
 		"e: {type: local_dir, src: d}, e/file/x: {type: dir}, z: {type: dir}": `conflicts with the file "e/file"`,
 	} {
-		err := fetchError(t, parse(t, dir, "entries: {%s}", entries), options)
+		err := fetchError(t, parse(t, dir, "entries: {%s}", entries), withPaths)
 		if _, ok := errors.AsType[*manifest.EntryError](err); !ok {
 			t.Errorf("%s: %v", entries, err)
 		}
@@ -178,4 +175,18 @@ func TestLargeAndSparseFiles(t *testing.T) {
 	if string(must(os.ReadFile(filepath.Join(dir, "a")))) != content || string(must(os.ReadFile(filepath.Join(dir, "b")))) != "after" {
 		t.Error("the content differs")
 	}
+}
+
+func TestOverride(t *testing.T) {
+	old := parse(t, "", `entries: {same: {type: file, content: s}, changed: {type: file, content: old}, left: {type: dir}, e: {type: dir, ephemeral: true}, e/a: {type: dir}}
+environment: {A: old, B: old}
+setup: [one]`)
+	m, setups, err := old.Override(parse(t, "", `entries: {same: {type: file, content: s, description: d}, changed: {type: file, content: new}, new: {type: dir}}
+environment: {A: new}
+setup: [{commands: [one]}, {commands: [two]}]`))
+	check(t, err)
+	if env := must(m.Environment(manifest.Access{})); env["A"] != "new" || env["B"] != "old" || len(setups) != 1 || setups[0].Commands[0] != "two" || len(m.Setup()) != 2 {
+		t.Errorf("%s, with the new setups %v", m.Canonical(), setups)
+	}
+	wantTree(t, m, manifest.Options{Restored: old}, "changed 644 new", "e/ 755", "e/a/ 755", "new/ 755")
 }

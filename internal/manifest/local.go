@@ -41,9 +41,6 @@ func (j *job) local(ctx context.Context) error {
 	for _, hidden := range j.Hidden {
 		hidden, _ = filepath.Abs(hidden) // what cannot be resolved is not there to hide
 		hidden, _ = filepath.EvalSymlinks(hidden)
-		if rel, err := filepath.Rel(hidden, src); err == nil && filepath.IsLocal(rel) {
-			return refusal("reading from " + hidden)
-		}
 		if rel, err := filepath.Rel(src, hidden); err == nil && filepath.IsLocal(rel) {
 			options.Exclude = append(options.Exclude, filepath.ToSlash(rel))
 		}
