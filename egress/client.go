@@ -6,7 +6,6 @@ import (
 	"io"
 	"net"
 	"net/netip"
-	"os"
 	"sync/atomic"
 	"time"
 
@@ -99,6 +98,12 @@ func (c *client) deadline(d time.Duration) {
 	_ = c.conn.SetDeadline(at) // it fails only on a closed connection, as all else then does
 }
 
+// isTimeout knows the errors of multiplexers too, which are not os.ErrDeadlineExceeded.
+func isTimeout(err error) bool {
+	netErr, ok := errors.AsType[net.Error](err)
+	return ok && netErr.Timeout()
+}
+
 var errIdle = errors.New("the connection was idle for too long")
 
 func (c *client) watchIdle() (stop func() bool) {
@@ -131,10 +136,15 @@ func (c *client) serve() {
 	if mayGreet && c.serverSpeaksFirst(s, opaque) {
 		return
 	}
-	c.deadline(c.config.Limits.Handshake)
+	// Where any protocol is allowed, a few bytes that could start a known one may be a whole message.
+	mayBeWhole := mayGreet && !c.ahead.MayBeTLS()
+	if c.deadline(c.config.Limits.Handshake); mayBeWhole {
+		c.deadline(silence)
+	}
 	kind, err := c.ahead.Kind()
+	c.deadline(c.config.Limits.Handshake)
 	switch {
-	case errors.Is(err, io.EOF) && mayGreet: // it only listens
+	case mayBeWhole && (errors.Is(err, io.EOF) || isTimeout(err)):
 		c.serveOpaque(kind)
 	case err != nil:
 		// It may have been waiting for a server's greeting.
@@ -166,7 +176,7 @@ func (c *client) serveOpaque(kind sniff.Kind) {
 // client gains nothing by being slow with a ClientHello.
 func (c *client) serverSpeaksFirst(s *state, v verdict) bool {
 	c.deadline(silence)
-	if err := c.ahead.Need(1); !errors.Is(err, os.ErrDeadlineExceeded) {
+	if err := c.ahead.Need(1); !isTimeout(err) {
 		return false
 	}
 	c.deadline(0)
@@ -182,7 +192,7 @@ func (c *client) serverSpeaksFirst(s *state, v verdict) bool {
 	up, greeting, err := c.greeting(ctx)
 	c.untrack(waiting)
 	_ = c.conn.SetReadDeadline(time.Unix(1, 0))
-	if !errors.Is(<-heard, os.ErrDeadlineExceeded) && err != nil {
+	if !isTimeout(<-heard) && err != nil {
 		return false
 	}
 	_ = c.relay(passage{s, c.to, v, false}, func() (*upstream, error) {

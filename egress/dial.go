@@ -108,7 +108,7 @@ func (g *Gateway) route(ctx context.Context, s *state, to Request) (usable []net
 	for _, addr := range found {
 		v, ok := s.vet(addr.Addr(), grants)
 		if _, granted := address.Find(grants, addr.Addr()); ok && !granted {
-			own, err := address.Own()
+			own, err := g.own()
 			if err != nil {
 				return nil, nil, err
 			}

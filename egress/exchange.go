@@ -240,4 +240,3 @@ func (r Request) target() string {
 	}
 	return r.Path + "?" + r.Query
 }
-

@@ -6,10 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"sync"
 	"sync/atomic"
 
+	"github.com/paddock-sandbox/paddock/internal/egress/address"
 	"github.com/paddock-sandbox/paddock/internal/egress/authority"
 )
 
@@ -22,6 +24,7 @@ type Gateway struct {
 	config    Config
 	authority *authority.Authority
 	pins      []pin
+	own       func() ([]netip.Prefix, error) // the host's addresses
 	names     names
 	state     atomic.Pointer[state]
 	upstream  atomic.Pointer[transports] // made on first use
@@ -53,6 +56,7 @@ func NewGateway(c Config) (_ *Gateway, err error) {
 	}
 	g := &Gateway{
 		config:    c,
+		own:       address.Own,
 		flows:     map[*flow]struct{}{},
 		conns:     make(slots, c.Limits.Connections),
 		requests:  make(slots, c.Limits.Requests),

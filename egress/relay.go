@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io"
 	"net"
-	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -143,7 +142,7 @@ func (c *client) splice(dst, src net.Conn) error {
 	defer c.splices.release()
 	_ = src.SetReadDeadline(time.Now().Add(min(time.Second, c.config.Limits.Idle/4)))
 	n, err := to.ReadFrom(src)
-	if c.touch(int(min(n, 1))); errors.Is(err, os.ErrDeadlineExceeded) {
+	if c.touch(int(min(n, 1))); isTimeout(err) {
 		return src.SetReadDeadline(time.Time{})
 	}
 	return err

@@ -52,8 +52,7 @@ func public(to Request, err error) error {
 	if proxy, ok := errors.AsType[*proxyError](err); ok {
 		prefix, err = "the corporate proxy: ", proxy.cause
 	}
-	netErr, ok := errors.AsType[net.Error](err)
-	timeout := ok && netErr.Timeout()
+	timeout := isTimeout(err)
 	if _, ok := errors.AsType[*net.DNSError](err); ok {
 		cause = "its name could not be resolved"
 	} else if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {

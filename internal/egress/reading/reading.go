@@ -84,7 +84,7 @@ func (s Style) Apply(path string) string {
 func Wanders(path string) bool {
 	full := Unescape(Unescape(path))
 	// Escapes three deep, IIS's %uXXXX and overlong UTF-8 are only ever disguises.
-	if Unescape(full) != full || strings.Contains(path, "%u") || strings.Contains(path, "%U") ||
+	if Unescape(full) != full || wideEscape(full) ||
 		strings.IndexByte(full, 0xc0) >= 0 || strings.IndexByte(full, 0xc1) >= 0 || strings.Contains(full, "\xe0\x80") {
 		return true
 	}
@@ -105,6 +105,15 @@ func Wanders(path string) bool {
 			segment = segment[:end]
 		}
 		if segment = strings.TrimFunc(segment, func(r rune) bool { return r <= ' ' }); segment == "." || segment == ".." {
+			return true
+		}
+	}
+	return false
+}
+
+func wideEscape(s string) bool {
+	for _, after := range strings.Split(s, "%")[1:] {
+		if len(after) >= 5 && after[0]|0x20 == 'u' && strings.Trim(after[1:5], upperHex+"abcdef") == "" {
 			return true
 		}
 	}

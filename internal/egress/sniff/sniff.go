@@ -73,6 +73,9 @@ func (r *Reader) Need(n int) error {
 	return nil
 }
 
+// MayBeTLS reports whether the first byte is buffered, and is that of a handshake.
+func (r *Reader) MayBeTLS() bool { return len(r.ahead) > 0 && r.ahead[0] == recordHandshake }
+
 // Kind waits for no more bytes than it needs. A client that ends its side after
 // too few of them to tell is Unknown.
 func (r *Reader) Kind() (Kind, error) {

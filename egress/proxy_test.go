@@ -1,0 +1,75 @@
+package egress
+
+import (
+	"crypto/tls"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"testing"
+
+	"github.com/paddock-sandbox/paddock/internal/egress/egresstest"
+)
+
+// corporateProxy tunnels to servers by their port, answers plain requests itself, and tells what it is asked.
+func corporateProxy(t *testing.T, config *tls.Config, servers map[string]netip.AddrPort, asked chan<- string) netip.AddrPort {
+	return egresstest.HTTP(t, config, func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Proxy-Authorization") != "Basic dXNlcjpwQHNz" {
+			w.WriteHeader(http.StatusProxyAuthRequired)
+			return
+		}
+		if asked <- r.Method + " " + r.RequestURI; r.Method != http.MethodConnect {
+			report(w, r)
+			return
+		}
+		up := must(net.Dial("tcp", servers[r.URL.Port()].String()))
+		conn, _, _ := http.NewResponseController(w).Hijack()
+		_, _ = io.WriteString(conn, "HTTP/1.1 200 OK\r\n\r\n")
+		go func() { _, _ = io.Copy(up, conn); _ = up.Close() }()
+		_, _ = io.Copy(conn, up)
+		_ = conn.Close()
+	})
+}
+
+func TestCorporateProxy(t *testing.T) {
+	const policy = `allow: {"*": [], api.test: [{transform: [{headers: {Authorization: "Bearer ${secret:KEY}"}}]}]}`
+	servers := hosts{"443": egresstest.HTTPS(t, report), "80": egresstest.HTTP(t, nil, report), "25": egresstest.TCP(t, func(c net.Conn) { say(c, "220") })}
+	for scheme, config := range map[string]*tls.Config{"http": nil, "https": egresstest.TLS()} {
+		for byName, want := range map[bool][]string{
+			false: {"CONNECT 9.9.9.9:443", "CONNECT 9.9.9.9:443", "CONNECT 9.9.9.9:80", "CONNECT 9.9.9.9:25"},
+			true:  {"CONNECT a.test:443", "CONNECT api.test:443", "GET http://a.test/", "CONNECT a.test:25"},
+		} {
+			asked := make(chan string, 10)
+			resolve := hosts{"proxy.test": corporateProxy(t, config, servers, asked), "direct.test": servers["443"]}
+			start := func(password string) *rig {
+				r := newRig(t, policy, Config{Resolve: resolve, Proxy: Proxy{&url.URL{Scheme: scheme, Host: "proxy.test", User: url.UserPassword("user", password)}, byName}})
+				r.zone = map[string][]string{"a.test": {"9.9.9.9"}, "api.test": {"9.9.9.9"}, "inside.test": {"10.0.0.1"}}
+				return r
+			}
+			r := start("p@ss")
+			c := r.client(false)
+			get(c, "https://a.test/").want(t, 200, "without key")
+			get(c, "https://api.test/").want(t, 200, "with key")
+			get(c, "http://a.test/").want(t, 200, "GET a.test")
+			wantNext(t, r.open("a.test:25"), "220")
+			get(c, "https://direct.test/").want(t, 200, "direct.test")
+			if get(c, "http://10.0.0.1/").want(t, 403, "restricted-address"); !byName {
+				get(c, "https://inside.test/").want(t, 403, "restricted-address")
+			} else if r.lookups != nil {
+				t.Errorf("looked up %q", r.lookups)
+			}
+			for _, want := range want {
+				if got := <-asked; got != want {
+					t.Errorf("the proxy was asked %s, want %s", got, want)
+				}
+			}
+			for _, url := range []string{"https://a.test/", "http://a.test/"} {
+				get(start("wrong").client(false), url).want(t, 502, "the corporate proxy: it answered 407")
+			}
+			if len(asked) > 0 {
+				t.Errorf("the proxy was also asked %s", <-asked)
+			}
+		}
+	}
+}
