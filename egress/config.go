@@ -18,6 +18,8 @@ import (
 type Config struct {
 	// Policy applies until [Gateway.SetPolicy].
 	Policy Policy
+	// Offline denies everything, whatever the policy says. It then needs no secrets.
+	Offline bool
 	// Secrets are the values of ${secret:NAME}. A policy can send any of them to any
 	// host that it allows, so give a gateway only those that its policy's author may use.
 	Secrets map[string]string

@@ -22,6 +22,7 @@ const (
 // state is a policy with its secrets filled in. It is replaced whole.
 type state struct {
 	*spec
+	policy      Policy             // as it was set: spec is deny-all in an offline gateway
 	values      map[*rule][]string // of each rule's headers
 	credentials []credential       // this policy's, then earlier ones
 

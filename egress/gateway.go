@@ -79,8 +79,8 @@ func NewGateway(c Config) (_ *Gateway, err error) {
 // CACertificate returns, as PEM, the certificate that the sandbox must trust.
 func (g *Gateway) CACertificate() []byte { return g.authority.PEM() }
 
-// Policy returns the policy in force.
-func (g *Gateway) Policy() Policy { return Policy{g.state.Load().spec} }
+// Policy returns the policy that was last set.
+func (g *Gateway) Policy() Policy { return g.state.Load().policy }
 
 // SetPolicy replaces the policy in one step, and cuts the connections and
 // requests that the new one would not have let through as they are. After an
@@ -101,7 +101,11 @@ func (g *Gateway) SetPolicy(p Policy) error {
 }
 
 func (g *Gateway) swap(p Policy) (cuts []Record, err error) {
-	if g.config.Proxy.URL != nil && g.config.Proxy.ResolvesNames && p.get().deniedNets != nil {
+	enforced := p
+	if g.config.Offline {
+		enforced = DenyAll()
+	}
+	if g.config.Proxy.URL != nil && g.config.Proxy.ResolvesNames && enforced.get().deniedNets != nil {
 		return nil, errors.New("subnets.deny cannot be enforced when the proxy resolves names")
 	}
 	g.mu.Lock()
@@ -109,10 +113,11 @@ func (g *Gateway) swap(p Policy) (cuts []Record, err error) {
 	if g.closed {
 		return nil, ErrClosed
 	}
-	next, err := newState(p, g.config.Secrets, g.state.Load())
+	next, err := newState(enforced, g.config.Secrets, g.state.Load())
 	if err != nil {
 		return nil, err
 	}
+	next.policy = Policy{p.get()}
 	g.state.Store(next)
 	for f := range g.flows {
 		if f.holds == nil {

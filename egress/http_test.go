@@ -224,7 +224,7 @@ func TestAnUpstreamsWordsStayOutOfErrors(t *testing.T) {
 		"HTTP/1.1 103 x\r\nLink: " + secret + "\r\n\r\nHTTP/1.1 204 x\r\n\r\n", "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n" + secret + "\r\n\r\n"} {
 		r := newRig(t, injecting, Config{Resolve: hosts{"api.test": egresstest.TCP(t, func(conn net.Conn) {
 			conn = tls.Server(conn, egresstest.TLS())
-			must(http.ReadRequest(bufio.NewReader(conn))) //nolint:bodyclose // a request
+			must(http.ReadRequest(bufio.NewReader(conn)))
 			_, _ = io.WriteString(conn, reply)
 		})}})
 		a := get(&http.Client{Transport: r.Gateway}, "https://api.test/")

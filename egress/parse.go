@@ -127,7 +127,7 @@ func (p *parser) mode(n *document.Node, choices ...string) Policy {
 	if p.note(err); mode == "allow-all" {
 		return AllowAll()
 	}
-	return Policy{}
+	return DenyAll()
 }
 
 // custom reads the older of Vercel's two forms.

@@ -25,6 +25,12 @@ const MaxPolicyBytes = 1 << 20
 // Policy says what a sandbox may reach. It is immutable, and its zero value denies everything.
 type Policy struct{ spec *spec }
 
+// DenyAll returns the policy "deny-all". It differs from the zero Policy only in [Policy.IsZero].
+func DenyAll() Policy { return Policy{&spec{}} }
+
+// IsZero reports whether p is the zero Policy, which stands for none given. No parsed policy is.
+func (p Policy) IsZero() bool { return p.spec == nil }
+
 // AllowAll returns the policy "allow-all". Addresses that are not public stay refused.
 func AllowAll() Policy {
 	star, _ := hostname.Parse("*")
@@ -94,7 +100,7 @@ func (p Policy) MarshalJSON() ([]byte, error) {
 	return json.Marshal(p.get().tree(func(h header) string { return h.text }))
 }
 
-// UnmarshalJSON is [ParsePolicy], except that null is deny-all.
+// UnmarshalJSON is [ParsePolicy], except that null is the zero Policy.
 func (p *Policy) UnmarshalJSON(data []byte) (err error) {
 	if *p = (Policy{}); string(data) != "null" {
 		*p, err = parsePolicy(data, 8*MaxPolicyBytes) // it may have been stored indented

@@ -129,14 +129,14 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x := &exchange{Gateway: h.Gateway, to: to, in: r, from: h, refused: !to.agrees(r.Host)}
 	if h.failure != nil {
 		w.Header().Set("Connection", "close")
-		h.reply(w, x, failureReply(h.named, h.failure))
+		h.reply(w, x, failureReply(h.named, h.failure)) //nolint:bodyclose // reply does
 		return
 	}
 	if r.ProtoMajor == 1 && r.Body != http.NoBody {
 		x.upload = &upload{Reader: r.Body}
 	}
 	defer x.end()
-	resp, err := x.run(r.Context())
+	resp, err := x.run(r.Context()) //nolint:bodyclose // reply does
 	if err != nil {
 		resp = failureReply(to, err)
 	}
