@@ -68,6 +68,9 @@ type Config struct {
 	// Grace is how long an interrupted cell may go on before its kernel is killed.
 	// Zero means 5 seconds.
 	Grace time.Duration
+	// After is time.AfterFunc on a clock that stands still while the kernel is frozen.
+	// Nil means the real one.
+	After func(d time.Duration, f func()) (cancel func())
 }
 
 // A Request is one cell.
@@ -108,9 +111,21 @@ func New(config Config) (*Interpreter, error) {
 	config.TextBytes = cmp.Or(config.TextBytes, 256<<10)
 	config.Rows = cmp.Or(config.Rows, 1000)
 	config.Grace = cmp.Or(config.Grace, 5*time.Second)
+	if config.After == nil {
+		config.After = func(d time.Duration, f func()) func() {
+			timer := time.AfterFunc(d, f)
+			return func() { timer.Stop() }
+		}
+	}
 	in := &Interpreter{config: config, spec: spec, turn: make(chan struct{}, 1)}
 	in.life, in.end = context.WithCancel(context.Background())
 	return in, nil
+}
+
+// Launch starts the kernel ahead of the first cell, and must not overlap another call.
+func (in *Interpreter) Launch(ctx context.Context) (err error) {
+	in.kernel, err = startKernel(ctx, in.life, in.config, in.spec)
+	return err
 }
 
 // Run waits its turn and runs a cell. An exception in the cell is no error: it is

@@ -56,7 +56,7 @@ func startKernel(ctx, life context.Context, config Config, spec spec) (*kernel, 
 		}
 	}
 	unavailable := func(cause error) error {
-		return fmt.Errorf("%w: it needs %s on the sandbox's PATH: %w", ErrUnavailable, spec.needs, cause)
+		return fmt.Errorf("%w: %w (it needs %s on the sandbox's PATH)", ErrUnavailable, cause, spec.needs)
 	}
 	var err error
 	if k.proc, err = config.Start(ctx, spec.argv, streams[stdout], streams[stderr]); err != nil {
@@ -72,16 +72,15 @@ func startKernel(ctx, life context.Context, config Config, spec spec) (*kernel, 
 		"text": config.TextBytes, "rows": config.Rows, "columns": maxColumns,
 	})
 
+	defer config.After(startTimeout, func() { k.doom(fmt.Errorf("it was not ready after %v", startTimeout)) })()
 	select {
 	case <-k.ready:
 		return k, nil
 	case <-ctx.Done():
 		k.kill(ErrInterrupted)
 		return nil, interruption(ctx)
-	case <-time.After(startTimeout):
-	case <-k.gone.Done():
+	case <-k.waited:
 	}
-	k.kill(fmt.Errorf("it was not ready after %v", startTimeout))
 	if life.Err() != nil {
 		return nil, ErrClosed
 	}
@@ -202,10 +201,9 @@ func (k *kernel) run(ctx context.Context, count int, req Request) (*Result, erro
 // interrupt returns when the cell has ended or the kernel is doomed.
 func (k *kernel) interrupt(c *cell) {
 	grace := k.config.Grace
-	deadline := time.AfterFunc(grace, func() {
+	defer k.config.After(grace, func() {
 		k.doom(fmt.Errorf("it was killed, because the cell was still running after %v", grace))
-	})
-	defer deadline.Stop()
+	})()
 
 	// No signal may be under way when the next cell starts, so this is waited for.
 	signalled := make(chan struct{})
@@ -227,7 +225,7 @@ func (k *kernel) interrupt(c *cell) {
 			}
 			_ = k.proc.Interrupt() // the deadline covers a failure
 			again := make(chan struct{})
-			time.AfterFunc(grace/2, func() { close(again) })
+			defer k.config.After(grace/2, func() { close(again) })()
 			due = again
 		}
 	}()

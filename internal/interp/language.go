@@ -29,12 +29,12 @@ type spec struct {
 }
 
 var specs = map[Language]spec{
-	Python: {"python3 (3.8 or later)", "python", []string{"python3", "-c", source("python/boot.py"), "paddock_python"}},
-	SQL:    {"python3 (3.8 or later, to drive DuckDB or SQLite)", "python", []string{"python3", "-c", source("python/boot.py"), "paddock_sql"}},
+	Python: {"python3, 3.8 or later,", "python", []string{"python3", "-c", source("python/boot.py"), "paddock_python"}},
+	SQL:    {"python3, 3.8 or later, to drive DuckDB or SQLite,", "python", []string{"python3", "-c", source("python/boot.py"), "paddock_sql"}},
 	// Node cannot duplicate a descriptor, so the shell moves the protocol out of the
 	// cells' way. The first flag gives access to Node's own parser. Without the second,
 	// Node aborts when a callback is interrupted.
-	JavaScript: {"sh and node (18 or later)", "node", []string{
+	JavaScript: {"sh and node, 18 or later,", "node", []string{
 		"sh", "-c", `exec node "$@" 3<&0 4>&1 5>&2 </dev/null`, "sh",
 		"--expose-internals", "--no-force-async-hooks-checks", "-e", source("node/boot.cjs"),
 	}},
