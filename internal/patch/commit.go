@@ -3,6 +3,7 @@ package patch
 import (
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,40 +12,39 @@ import (
 	"time"
 )
 
-// stepTimeout bounds each call on the FS that the caller's context must not cut short.
-const stepTimeout = time.Minute
+const (
+	// stepTimeout bounds each step that the caller's context must not cut short.
+	stepTimeout = time.Minute
+	sparePrefix = ".paddock-patch-"
+)
 
 // A transaction changes files so that every step can be taken back without free
-// space: new contents are written beside their places first, and old files are
-// renamed aside until all is done.
+// space, and by another process: its journal is written first, new contents are
+// written beside their places, and old files are renamed aside until all is done.
 type transaction struct {
 	*tree
-	prefix string
-	count  int
-	back   []func(context.Context) error // what takes back each step so far
-	aside  []string
+	journal journal
+	swaps   map[*node]swap
 }
 
-func (t *tree) commit(ctx context.Context) error {
-	tx := &transaction{tree: t, prefix: ".paddock-patch-" + rand.Text()[:10]}
-	err := tx.run(ctx)
-	if err == nil {
-		for _, name := range tx.aside {
-			// The patch is applied, and a file that is left over does not change that.
-			_ = steadily(ctx, func(ctx context.Context) error { return t.FS.Remove(ctx, name) })
+// commit writes the tree's files. Prepare writes to the log what goes with them.
+func (t *tree) commit(ctx context.Context, j journal, prepare func(context.Context) error) error {
+	tx := &transaction{tree: t, journal: j, swaps: map[*node]swap{}}
+	nodes := t.sorted()
+	tx.describe(nodes)
+	err := tx.run(ctx, nodes, prepare)
+	if err != nil {
+		// The last rename may have happened, and only its answer been lost.
+		if lost := steadily(ctx, func(ctx context.Context) error { return exists(ctx, t.Log, doneJournal) }); lost == nil {
+			err = nil
 		}
+	}
+	if err == nil {
+		_ = t.finish(ctx, &tx.journal) // the patch is applied, and the next call tidies what is left
 		return nil
 	}
-	var stuck error
-	for _, step := range slices.Backward(tx.back) {
-		if err := steadily(ctx, step); err != nil && stuck == nil {
-			stuck = err
-		} else if errors.Is(err, context.DeadlineExceeded) {
-			break // the FS has stopped answering
-		}
-	}
-	if stuck != nil {
-		return fmt.Errorf("%w; %w, and the old ones are in files named %s-*: %w", err, ErrRollback, tx.prefix, stuck)
+	if stuck := t.rollBack(ctx, &tx.journal); stuck != nil {
+		return fmt.Errorf("%w; %w", err, stuck)
 	}
 	return err
 }
@@ -56,55 +56,78 @@ func steadily(ctx context.Context, step func(context.Context) error) error {
 	return step(ctx)
 }
 
-func (tx *transaction) run(ctx context.Context) error {
-	nodes := tx.sorted()
-	changed := slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool { return !n.changes() })
+// describe fills in the journal.
+func (tx *transaction) describe(nodes []*node) {
+	j, token := &tx.journal, rand.Text()[:10]
+	j.Format = logFormat
+	for i, n := range nodes {
+		if n.mkdir {
+			j.Made = append(j.Made, []byte(n.path))
+		} else if n.rmdir {
+			j.Removed = append(j.Removed, []byte(n.path))
+		}
+		if !n.changes() {
+			continue
+		}
+		// Spare names are in the nearest folder that is there both before and after.
+		folder := path.Dir(n.path)
+		for folder != "." && (!tx.nodes[folder].isFolder() || tx.nodes[folder].rmdir) {
+			folder = path.Dir(folder)
+		}
+		s := swap{Path: []byte(n.path), Spare: []byte(path.Join(folder, fmt.Sprint(sparePrefix, token, "-", i))), Existed: n.before != nil}
+		if n.after != nil {
+			s.SHA256 = digest(n.after.Data)
+		}
+		tx.swaps[n], j.Swaps = s, append(j.Swaps, s)
+	}
+}
+
+func (tx *transaction) run(ctx context.Context, nodes []*node, prepare func(context.Context) error) error {
+	step := func(work func(context.Context) error) error {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		return steadily(ctx, work)
+	}
+	err := step(func(ctx context.Context) error {
+		data, _ := json.Marshal(tx.journal) // only numbers and bytes
+		if err := tx.Log.Create(ctx, pendingJournal, File{Mode: 0o600, Data: data}); err != nil {
+			return err
+		}
+		return prepare(ctx)
+	})
+	if err != nil {
+		return fmt.Errorf("write the patch log: %w", err)
+	}
 	reversed := slices.Clone(nodes)
 	slices.Reverse(reversed)
-	staged := map[*node]string{}
 	for _, phase := range []struct {
 		nodes []*node
-		step  func(context.Context, *node) error
-	}{
-		{changed, func(ctx context.Context, n *node) error {
-			if n.after == nil {
-				return nil
-			}
-			name := tx.spareName(n)
-			staged[n] = name
-			tx.back = append(tx.back, func(ctx context.Context) error { return unlessMissing(tx.FS.Remove(ctx, name)) })
-			return tx.FS.Create(ctx, name, *n.after)
-		}},
-		{changed, tx.verify},
-		{reversed, tx.clear},
-		{nodes, func(ctx context.Context, n *node) error { return tx.fill(ctx, n, staged[n]) }},
-	} {
+		work  func(context.Context, *node) error
+	}{{nodes, tx.stage}, {nodes, tx.verify}, {reversed, tx.clear}, {nodes, tx.fill}} {
 		for _, n := range phase.nodes {
-			if err := ctx.Err(); err != nil {
-				return err
+			if _, swapped := tx.swaps[n]; !swapped && !n.mkdir && !n.rmdir {
+				continue
 			}
-			if err := steadily(ctx, func(ctx context.Context) error { return phase.step(ctx, n) }); err != nil {
+			if err := step(func(ctx context.Context) error { return phase.work(ctx, n) }); err != nil {
 				return fmt.Errorf("%s: %w", quotePath(n.path), err)
 			}
 		}
 	}
-	return nil
+	return step(func(ctx context.Context) error { return tx.Log.Rename(ctx, pendingJournal, doneJournal) })
 }
 
-// spareName returns an unused name in the nearest folder that is there before and after.
-func (tx *transaction) spareName(n *node) string {
-	folder := path.Dir(n.path)
-	for folder != "." && (!tx.nodes[folder].isFolder() || tx.nodes[folder].rmdir) {
-		folder = path.Dir(folder)
+func (tx *transaction) stage(ctx context.Context, n *node) error {
+	if n.after == nil {
+		return nil
 	}
-	tx.count++
-	return path.Join(folder, fmt.Sprint(tx.prefix, "-", tx.count))
+	return tx.FS.Create(ctx, tx.swaps[n].staged(), *n.after)
 }
 
 // verify checks that a file is still what the plan was made from.
 func (tx *transaction) verify(ctx context.Context, n *node) error {
 	if parent := tx.nodes[path.Dir(n.path)]; parent != nil && !parent.isFolder() || n.isFolder() {
-		return nil // making or removing the folder will fail instead
+		return nil // the folder above is checked, and one that has been filled cannot be removed
 	}
 	now, err := tx.FS.Lstat(ctx, n.path)
 	if unlessMissing(err) != nil {
@@ -121,50 +144,30 @@ func (tx *transaction) clear(ctx context.Context, n *node) error {
 	switch {
 	case n.rmdir:
 		if err := tx.FS.Remove(ctx, n.path); err != nil {
-			return fmt.Errorf("%w as a folder, which cannot be removed: %w", fs.ErrExist, err)
+			return fmt.Errorf("%w as a folder, which cannot be removed: %w", ErrExists, err)
 		}
-		tx.back = append(tx.back, func(ctx context.Context) error { return tx.FS.Mkdir(ctx, n.path, n.info.Mode&^fs.ModeType) })
 	case n.before != nil && n.after == nil:
-		return tx.setAside(ctx, n)
+		return tx.FS.Rename(ctx, n.path, tx.swaps[n].aside())
 	}
 	return nil
 }
 
-func (tx *transaction) fill(ctx context.Context, n *node, staged string) error {
-	if n.mkdir {
-		err := tx.FS.Mkdir(ctx, n.path, 0o755)
-		if err == nil {
-			tx.back = append(tx.back, func(ctx context.Context) error { return tx.FS.Remove(ctx, n.path) })
-		}
-		return err
-	}
-	if staged == "" {
+func (tx *transaction) fill(ctx context.Context, n *node) error {
+	switch {
+	case n.mkdir:
+		return tx.FS.Mkdir(ctx, n.path)
+	case n.after == nil:
 		return nil
-	}
-	if n.before != nil {
-		if err := tx.setAside(ctx, n); err != nil {
+	case n.before != nil:
+		if err := tx.FS.Rename(ctx, n.path, tx.swaps[n].aside()); err != nil {
 			return err
 		}
 	}
-	return tx.rename(ctx, staged, n.path)
+	return tx.FS.Rename(ctx, tx.swaps[n].staged(), n.path)
 }
 
-func (tx *transaction) setAside(ctx context.Context, n *node) error {
-	name := tx.spareName(n)
-	tx.aside = append(tx.aside, name)
-	return tx.rename(ctx, n.path, name)
-}
-
-func (tx *transaction) rename(ctx context.Context, from, to string) error {
-	err := tx.FS.Rename(ctx, from, to)
-	tx.back = append(tx.back, func(ctx context.Context) error {
-		if err != nil { // it may have happened all the same, if only the answer was lost
-			if _, err := tx.FS.Lstat(ctx, from); !errors.Is(err, fs.ErrNotExist) {
-				return err
-			}
-		}
-		return tx.FS.Rename(ctx, to, from)
-	})
+func exists(ctx context.Context, files FS, name string) error {
+	_, err := files.Lstat(ctx, name)
 	return err
 }
 

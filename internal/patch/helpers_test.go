@@ -22,6 +22,7 @@ type folder struct {
 	dir string
 	// hook, if set, is asked before and after each change, and its error is the change's.
 	hook func(done bool) error
+	log  *folder
 }
 
 func (f *folder) at(name string) string { return f.dir + "/" + name }
@@ -42,9 +43,9 @@ func (f *folder) Lstat(_ context.Context, name string) (Info, error) {
 		return Info{}, err
 	}
 	if info.Mode()&fs.ModeSymlink != 0 {
-		return Info{fs.ModeSymlink | 0o777, info.Size(), info.ModTime()}, nil
+		return Info{Mode: fs.ModeSymlink | 0o777, Size: info.Size(), ModTime: info.ModTime()}, nil
 	}
-	return Info{info.Mode(), info.Size(), info.ModTime()}, nil
+	return Info{Mode: info.Mode(), Size: info.Size(), ModTime: info.ModTime()}, nil
 }
 
 func (f *folder) Read(_ context.Context, name string, limit int64) ([]byte, error) {
@@ -68,33 +69,43 @@ func (f *folder) Rename(_ context.Context, from, to string) error {
 	return f.change(func() error { return os.Rename(f.at(from), f.at(to)) })
 }
 
-func (f *folder) Remove(_ context.Context, name string) error { return os.Remove(f.at(name)) }
+func (f *folder) Remove(_ context.Context, name string) error {
+	return f.change(func() error { return os.Remove(f.at(name)) })
+}
 
-func (f *folder) Mkdir(_ context.Context, name string, mode fs.FileMode) error {
-	if f.hook != nil {
-		if err := f.hook(false); err != nil {
-			return err
+func (f *folder) Mkdir(_ context.Context, name string) error {
+	return f.change(func() error { return os.Mkdir(f.at(name), 0o755) })
+}
+
+func (f *folder) List(context.Context) (map[string]int64, error) {
+	entries, err := os.ReadDir(f.dir)
+	sizes := map[string]int64{}
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil {
+			sizes[entry.Name()] = info.Size()
 		}
 	}
-	return os.Mkdir(f.at(name), mode)
+	return sizes, err
 }
+
+func (f *folder) setHook(hook func(done bool) error) { f.hook, f.log.hook = hook, hook }
 
 // files describes a tree. A content may start with "link:", or with a mode such as "755:".
 type files map[string]string
 
 func fileOf(content string) *File {
 	if target, ok := strings.CutPrefix(content, "link:"); ok {
-		return &File{fs.ModeSymlink | 0o777, []byte(target)}
+		return &File{Mode: fs.ModeSymlink | 0o777, Data: []byte(target)}
 	}
 	var mode fs.FileMode
 	if _, err := fmt.Sscanf(content, "%3o:", &mode); err == nil && content[3:4] == ":" {
-		return &File{mode, []byte(content[4:])}
+		return &File{Mode: mode, Data: []byte(content[4:])}
 	}
-	return &File{0o644, []byte(content)}
+	return &File{Mode: 0o644, Data: []byte(content)}
 }
 
 func newFolder(t testing.TB, tree files) *folder {
-	f := &folder{dir: filepath.Join(t.TempDir(), "workspace")}
+	f := &folder{dir: filepath.Join(t.TempDir(), "workspace"), log: &folder{dir: t.TempDir()}}
 	must(t, os.Mkdir(f.dir, 0o755))
 	f.put(t, tree)
 	return f
@@ -134,26 +145,26 @@ func (f *folder) list(t testing.TB, folders bool) files {
 	return tree
 }
 
-func (f *folder) workspace() Workspace { return Workspace{f, "/workspace"} }
+func (f *folder) workspace() Workspace { return Workspace{f, f.log, "/workspace"} }
 
-func (f *folder) apply(ctx context.Context, patch string) (*Plan, error) {
-	plan, err := f.workspace().Plan(ctx, patch)
-	if err != nil {
-		return nil, err
-	}
-	return plan, plan.Commit(ctx)
+func (f *folder) apply(ctx context.Context, patch string) (*Entry, error) {
+	return f.workspace().Apply(ctx, patch)
+}
+
+func (f *folder) undo(ctx context.Context, id int) error {
+	_, err := f.workspace().Undo(ctx, id)
+	return err
 }
 
 // roundTrip checks that a patch turns before into after, and that it can be undone.
 func roundTrip(t *testing.T, before files, patch string, after files) {
 	t.Helper()
 	f := newFolder(t, before)
-	plan, err := f.apply(t.Context(), patch)
-	if err != nil {
+	if _, err := f.apply(t.Context(), patch); err != nil {
 		t.Fatalf("%v\n%q\n%s", err, before, patch)
 	}
 	sameFiles(t, f.list(t, false), after, patch)
-	must(t, f.workspace().Undo(t.Context(), plan.Record()))
+	must(t, f.undo(t.Context(), 0))
 	sameFiles(t, f.list(t, true), before, "undoing "+patch)
 }
 

@@ -21,18 +21,23 @@ const (
 	maxSections  = 10000
 	maxPathBytes = 4096
 	maxPaths     = 100000  // files and folders looked at
+	maxNameBytes = 4 << 20 // of their paths together
 	maxSteps     = 1 << 28 // line comparisons
 )
 
-// Errors match one of these, fs.ErrExist, fs.ErrNotExist, or what the FS returned.
+// Errors match one of these, or what the FS returned.
 var (
 	ErrSyntax    = errors.New("invalid patch")
 	ErrMismatch  = errors.New("the patch does not fit")
 	ErrAmbiguous = errors.New("the patch is ambiguous")
+	ErrExists    = errors.New("it exists already")
+	ErrMissing   = errors.New("there is no such file")
 	ErrOutside   = errors.New("the path leaves the workspace")
 	ErrLimit     = errors.New("the patch is beyond a limit")
 	// ErrChanged means that a file changed while a patch was applied, or before it was undone.
 	ErrChanged = errors.New("a file has changed")
+	// ErrNotLogged means that the log has no such patch to undo.
+	ErrNotLogged = errors.New("there is nothing to undo")
 	// ErrRollback is the one failure after which files may differ from what they were.
 	ErrRollback = errors.New("the files could not all be put back")
 )
@@ -49,7 +54,7 @@ type FS interface {
 	Rename(ctx context.Context, from, to string) error
 	// Remove removes a file, a link or an empty folder.
 	Remove(ctx context.Context, name string) error
-	Mkdir(ctx context.Context, name string, mode fs.FileMode) error
+	Mkdir(ctx context.Context, name string) error
 }
 
 // Info describes a file, a link or a folder.
@@ -57,19 +62,28 @@ type Info struct {
 	Mode    fs.FileMode
 	Size    int64
 	ModTime time.Time
+	Owner   Owner
 }
 
 // A File is a regular file or, with fs.ModeSymlink, a link whose Data is its target.
 type File struct {
-	Mode fs.FileMode
-	Data []byte
+	Mode  fs.FileMode
+	Data  []byte
+	Owner Owner
+}
+
+// An Owner is passed from an old file to the one that replaces it. A new file has the zero value.
+type Owner struct {
+	UID int `json:"uid"`
+	GID int `json:"gid"`
 }
 
 func (f *File) isLink() bool { return f.Mode&fs.ModeSymlink != 0 }
 
-// A Workspace is where patches apply. Apply and Undo must not run on it concurrently.
+// A Workspace is where patches apply. Its methods must not run concurrently.
 type Workspace struct {
-	FS FS
+	FS  FS
+	Log Log
 	// Root is the workspace's absolute path, under which patches and links may name
 	// its files. If it is empty, no absolute path is accepted.
 	Root string
@@ -88,40 +102,42 @@ const (
 
 // A Change is one section of a patch, as it was applied.
 type Change struct {
-	Op Op
+	Op Op `json:"op"`
 	// Path is relative to the workspace, with links resolved. From is set for a move.
-	Path, From string
+	Path string `json:"path"`
+	From string `json:"from,omitempty"`
 	// Added and Removed count lines of text.
-	Added, Removed int
+	Added   int `json:"added"`
+	Removed int `json:"removed"`
 }
 
-// A Plan is a patch that has been worked out in memory.
-type Plan struct {
-	Changes []Change
-	tree    *tree
+// Check returns what Apply would change.
+func (w Workspace) Check(ctx context.Context, patch string) ([]Change, error) {
+	_, changes, err := w.plan(ctx, patch)
+	return changes, err
 }
 
-// Plan reads a patch in either format and fits it to the files, without changing any.
-func (w Workspace) Plan(ctx context.Context, patch string) (*Plan, error) {
+// plan works a patch out in memory.
+func (w Workspace) plan(ctx context.Context, patch string) (*tree, []Change, error) {
 	sections, err := parse(patch)
+	if err == nil {
+		err = w.Recover(ctx)
+	}
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	p := &planner{tree: newTree(w), budget: maxSteps}
-	plan := &Plan{tree: p.tree}
+	changes := make([]Change, len(sections))
 	for i, s := range sections {
 		if i == 0 || s.commit != sections[i-1].commit {
 			p.beginCommit(sections[i:])
 		}
-		change, err := p.apply(ctx, s)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", quotePath(s.path), err)
+		if changes[i], err = p.apply(ctx, s); err != nil {
+			return nil, nil, fmt.Errorf("%s: %w", quotePath(s.path), err)
 		}
-		plan.Changes = append(plan.Changes, change)
 	}
-	return plan, p.tree.settleFolders()
+	if err := p.tree.settleFolders(); err != nil {
+		return nil, nil, err
+	}
+	return p.tree, changes, nil
 }
-
-// Commit writes the files. If it fails, or the context ends first, they are left as
-// they were, unless the error is [ErrRollback].
-func (p *Plan) Commit(ctx context.Context) error { return p.tree.commit(ctx) }

@@ -5,7 +5,6 @@ package patch
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"reflect"
 	"strings"
@@ -87,11 +86,11 @@ func TestFiles(t *testing.T) {
 		"new/deep/n": "1\n\n2\n", "empty": "", "h": "755:b\n", "dir/real": "R\n", "dir/v": "v\n", "gone/inside": "i\n",
 		"alias": before["alias"], "via": before["via"],
 	})
-	plan, err := newFolder(t, before).workspace().Plan(t.Context(), patch)
+	changes, err := newFolder(t, before).workspace().Check(t.Context(), patch)
 	must(t, err)
 	want := []Change{{Add, "new/deep/n", "", 3, 0}, {Add, "empty", "", 0, 0}, {Delete, "gone", "", 0, 2}, {Move, "g", "f", 1, 1}, {Update, "dir/real", "", 1, 1}}
-	if !reflect.DeepEqual(plan.Changes[:5], want) {
-		t.Errorf("got %v", plan.Changes)
+	if !reflect.DeepEqual(changes[:5], want) {
+		t.Errorf("got %v", changes)
 	}
 
 	roundTrip(t, files{"f": "a\n"}, v4a("*** Delete File: f\n*** Add File: f\n+b\n"), files{"f": "b\n"})
@@ -128,13 +127,13 @@ func TestRefusals(t *testing.T) {
 		{v4a("*** Add File: f/a\n+a\n"), ErrMismatch, "f is not a folder"},
 		{v4a("*** Update File: fifo\n+a\n"), ErrMismatch, "regular file"},
 
-		{v4a(first + "*** Add File: f\n+a\n"), fs.ErrExist, "f: "},
-		{v4a(first + first), fs.ErrExist, "first"},
-		{v4a("*** Add File: out\n+a\n"), fs.ErrExist, "out"},
-		{v4a(first + "*** Add File: dir\n+a\n"), fs.ErrExist, "folder"},
-		{v4a("*** Update File: f\n*** Move to: twins\n"), fs.ErrExist, "twins"},
-		{unified("@@ -0,0 +1 @@\n+a\n"), fs.ErrExist, "f: "},
-		{v4a("*** Delete File: nope\n"), fs.ErrNotExist, "nope"},
+		{v4a(first + "*** Add File: f\n+a\n"), ErrExists, "f: "},
+		{v4a(first + first), ErrExists, "first"},
+		{v4a("*** Add File: out\n+a\n"), ErrExists, "out"},
+		{v4a(first + "*** Add File: dir\n+a\n"), ErrExists, "folder"},
+		{v4a("*** Update File: f\n*** Move to: twins\n"), ErrExists, "twins"},
+		{unified("@@ -0,0 +1 @@\n+a\n"), ErrExists, "f: "},
+		{v4a("*** Delete File: nope\n"), ErrMissing, "nope"},
 
 		{v4a("*** Add File: ../x\n+a\n"), ErrOutside, "../x"},
 		{v4a("*** Add File: /workspace/dir/../../x\n+a\n"), ErrOutside, ""},

@@ -12,10 +12,7 @@ import (
 	"strings"
 )
 
-var (
-	errMissing = fmt.Errorf("%w: the patch can only add it", fs.ErrNotExist)
-	errExists  = fmt.Errorf("%w: update it, or delete it first", fs.ErrExist)
-)
+var errExists = fmt.Errorf("%w: update it, or delete it first", ErrExists)
 
 // A planner applies sections, in order, to a tree in memory.
 type planner struct {
@@ -62,7 +59,7 @@ func (p *planner) apply(ctx context.Context, s section) (Change, error) {
 	case s.op != Add && old == nil && n.isFolder():
 		return Change{}, errFolder
 	case s.op != Add && old == nil:
-		return Change{}, errMissing
+		return Change{}, ErrMissing
 	}
 	next, err := p.rewrite(&s, old)
 	if err != nil {

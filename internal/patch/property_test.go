@@ -245,8 +245,8 @@ func FuzzApply(f *testing.F) {
 		dir := newFolder(t, files{"up": "link:..", "d/e/x": "x\n", "gone": "", "moved": ""})
 		must(t, os.WriteFile(dir.at("f"), []byte(content), 0o644))
 		before := dir.list(t, true)
-		if plan, err := dir.apply(t.Context(), patch); err == nil {
-			must(t, dir.workspace().Undo(t.Context(), plan.Record()))
+		if _, err := dir.apply(t.Context(), patch); err == nil {
+			must(t, dir.undo(t.Context(), 0))
 		}
 		sameFiles(t, dir.list(t, true), before, patch)
 		if outside, _ := os.ReadDir(dir.at("..")); len(outside) != 1 {

@@ -22,8 +22,8 @@ var (
 // A tree is the part of a workspace that a patch has looked at, as it is and as it will be.
 type tree struct {
 	Workspace
-	nodes map[string]*node
-	bytes int
+	nodes            map[string]*node
+	bytes, nameBytes int
 	// Git orders a diff by name, so a path may lead through what is a link only before
 	// that diff, or only after it. These are the names that it adds or takes away.
 	passing map[string]bool
@@ -71,8 +71,8 @@ func (t *tree) node(ctx context.Context, name string) (*node, error) {
 	if n := t.nodes[name]; n != nil {
 		return n, nil
 	}
-	if len(t.nodes) >= maxPaths || len(name) > maxPathBytes {
-		return nil, fmt.Errorf("%w: it may involve %d files and folders, with paths of %d bytes", ErrLimit, maxPaths, maxPathBytes)
+	if t.nameBytes += len(name); len(t.nodes) >= maxPaths || t.nameBytes > maxNameBytes || len(name) > maxPathBytes {
+		return nil, fmt.Errorf("%w: it may involve %d files and folders, with paths of %d bytes each and %d MiB in all", ErrLimit, maxPaths, maxPathBytes, maxNameBytes>>20)
 	}
 	n := &node{path: name}
 	if parent := t.nodes[path.Dir(name)]; parent == nil || parent.isFolder() {
@@ -101,7 +101,7 @@ func (t *tree) load(ctx context.Context, n *node) error {
 	if err != nil {
 		return err
 	}
-	n.before = &File{n.info.Mode, data}
+	n.before = &File{n.info.Mode, data, n.info.Owner}
 	n.after, n.loaded = n.before, true
 	return t.charge(len(data))
 }

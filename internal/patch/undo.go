@@ -5,13 +5,10 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io/fs"
 	"slices"
 )
-
-const recordFormat = 1
 
 // A record is the stored form of what undoes a patch. Paths are bytes, since JSON's
 // strings hold only UTF-8.
@@ -32,6 +29,7 @@ type version struct {
 	Mode   fs.FileMode `json:"mode"`
 	Data   []byte      `json:"data,omitempty"`
 	SHA256 []byte      `json:"sha256"`
+	Owner  Owner       `json:"owner,omitzero"`
 }
 
 func digest(data []byte) []byte {
@@ -39,11 +37,9 @@ func digest(data []byte) []byte {
 	return sum[:]
 }
 
-// Record returns what [Workspace.Undo] needs once the plan is committed. It holds
-// the old contents, and can be stored before the commit.
-func (p *Plan) Record() []byte {
-	r := record{Format: recordFormat}
-	for _, n := range p.tree.sorted() {
+func (t *tree) record() []byte {
+	r := record{Format: logFormat}
+	for _, n := range t.sorted() {
 		if n.mkdir {
 			r.Folders = append(r.Folders, []byte(n.path))
 		}
@@ -52,7 +48,7 @@ func (p *Plan) Record() []byte {
 		}
 		f := recordFile{Path: []byte(n.path)}
 		if n.before != nil {
-			f.Before = &version{n.before.Mode, n.before.Data, digest(n.before.Data)}
+			f.Before = &version{n.before.Mode, n.before.Data, digest(n.before.Data), n.before.Owner}
 		}
 		if n.after != nil {
 			f.After = &version{Mode: n.after.Mode, SHA256: digest(n.after.Data)}
@@ -63,16 +59,17 @@ func (p *Plan) Record() []byte {
 	return data
 }
 
-// Undo puts back the files of a patch, all or none, and removes the folders that it
-// made if they are empty. It fails with [ErrChanged] if the content or mode of any
-// of those files is not as the patch left it.
-func (w Workspace) Undo(ctx context.Context, data []byte) error {
-	var r record
-	if err := json.Unmarshal(data, &r); err != nil {
-		return fmt.Errorf("the undo record is damaged: %w", err)
+// Undo puts back the files of a logged patch, all or none, and removes the folders
+// that it made if they are empty. Zero means the latest that is not undone. It fails
+// with [ErrChanged] if the content or mode of any file is not as the patch left it.
+func (w Workspace) Undo(ctx context.Context, id int) (*Entry, error) {
+	e, err := w.undoable(ctx, id)
+	if err != nil {
+		return nil, err
 	}
-	if r.Format != recordFormat {
-		return fmt.Errorf("the undo record has format %d, and this version reads format %d", r.Format, recordFormat)
+	var r record
+	if err := w.readLog(ctx, recordName(e.ID), maxRecordBytes, &r, &r.Format); err != nil {
+		return nil, err
 	}
 	t := newTree(w)
 	nodes := make([]*node, len(r.Files))
@@ -80,31 +77,48 @@ func (w Workspace) Undo(ctx context.Context, data []byte) error {
 	for i, f := range r.Files {
 		n, err := t.unchanged(ctx, f)
 		if err != nil {
-			return fmt.Errorf("%s: %w", quotePath(string(f.Path)), err)
+			return nil, fmt.Errorf("%s: %w", quotePath(string(f.Path)), err)
 		}
 		nodes[i], n.after = n, nil
 	}
 	for i, f := range r.Files {
 		if v := f.Before; v != nil {
 			if !bytes.Equal(digest(v.Data), v.SHA256) || v.Mode.Type()&^fs.ModeSymlink != 0 {
-				return errors.New("the undo record is damaged")
+				return nil, fmt.Errorf("%w at %s", errDamaged, recordName(e.ID))
 			}
-			nodes[i].after = &File{v.Mode, v.Data}
+			nodes[i].after = &File{v.Mode, v.Data, v.Owner}
 		}
 	}
 	if err := t.settleFolders(); err != nil {
-		return fmt.Errorf("%w since the patch: %w", ErrChanged, err)
+		return nil, fmt.Errorf("%w since the patch: %w", ErrChanged, err)
 	}
-	if err := t.commit(ctx); err != nil {
-		return err
+	if err := t.commit(ctx, journal{ID: e.ID, Undoing: true, Spent: r.Folders}, func(context.Context) error { return nil }); err != nil {
+		return nil, err
 	}
-	for _, name := range slices.Backward(r.Folders) {
-		if n := t.nodes[string(name)]; n != nil && n.isFolder() && !n.rmdir {
-			// This fails for a folder that has been given other files, which is to stay.
-			_ = steadily(ctx, func(ctx context.Context) error { return w.FS.Remove(ctx, n.path) })
+	e.Undone = true
+	return e, nil
+}
+
+func (w Workspace) undoable(ctx context.Context, id int) (*Entry, error) {
+	if err := w.Recover(ctx); err != nil {
+		return nil, err
+	}
+	ids, sizes, err := w.index(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, logged := range slices.Backward(ids) {
+		if _, ok := sizes[recordName(logged)]; ok && (id == 0 || id == logged) {
+			return w.entry(ctx, logged, sizes)
 		}
 	}
-	return nil
+	switch {
+	case id == 0:
+		return nil, ErrNotLogged
+	case slices.Contains(ids, id):
+		return nil, fmt.Errorf("%w: patch %d is undone already", ErrNotLogged, id)
+	}
+	return nil, fmt.Errorf("%w: patch %d is not in the log", ErrNotLogged, id)
 }
 
 // unchanged returns a file's node, if the file is as the patch left it.
