@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/paddock-sandbox/paddock/internal/egress/egresstest"
+	"github.com/paddock-sandbox/paddock/internal/egress/testserver"
 )
 
 const asking = `allow: {api.test: [
@@ -22,7 +22,7 @@ func TestAsk(t *testing.T) {
 		asked, verdicts, answers := make(chan Approval, 1), make(chan error), make(chan answer)
 		r := newRig(t, asking, Config{
 			Limits: Limits{Approvals: 1},
-			Resolve: hosts{"api.test": egresstest.HTTPS(t, func(w http.ResponseWriter, r *http.Request) {
+			Resolve: hosts{"api.test": testserver.HTTPS(t, func(w http.ResponseWriter, r *http.Request) {
 				arrived.Add(1)
 				report(w, r)
 			})},

@@ -46,7 +46,16 @@ func recordOf(r Request, v verdict) Record {
 	return Record{Protocol: r.Protocol, Host: r.Host, Port: r.Port, Method: r.Method, Path: r.Path, Decision: v.Decision}
 }
 
+// audit records a decision on what the sandbox did. Queries and refusals cost the
+// sandbox next to nothing, so they wait their turn.
 func (g *Gateway) audit(r Record) {
+	if r.Protocol == ProtocolDNS || r.Action == ActionDeny {
+		_ = g.pace.Wait(g.life) // it fails only when the gateway closes
+	}
+	g.write(r)
+}
+
+func (g *Gateway) write(r Record) {
 	if g.config.Audit == nil {
 		return
 	}
@@ -56,7 +65,9 @@ func (g *Gateway) audit(r Record) {
 			*text = strings.ToValidUTF8((*text)[:maxRecordText], "") + "…"
 		}
 	}
-	g.config.Audit(r)
+	if g.config.Audit(r) != nil {
+		g.shut()
+	}
 }
 
 // encodeJSON is for people's eyes, and for values that cannot fail to encode.

@@ -32,7 +32,7 @@ func (g *Gateway) ServeConn(conn net.Conn, dst netip.AddrPort) {
 	if !g.conns.take() {
 		abort(conn)
 		if now := time.Now().Unix(); g.lastOverload.Swap(now) != now { // a flood gets one record a second
-			g.audit(recordOf(to, denied(ReasonLimit, "")))
+			g.write(recordOf(to, denied(ReasonLimit, "")))
 		}
 		return
 	}

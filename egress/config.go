@@ -39,8 +39,9 @@ type Config struct {
 	// SandboxID and SandboxName go into records, approvals and forwarded requests.
 	SandboxID, SandboxName string
 	// Audit gets one record for each decision, from several goroutines at once. The
-	// traffic waits for it. It must not call [Gateway.Close].
-	Audit func(Record)
+	// traffic waits for it. An error closes the gateway, so that nothing goes on
+	// unrecorded. Audit must not itself close it, or set its policy.
+	Audit func(Record) error
 	// Ask puts a request to a person, and should return when ctx ends. The error of a
 	// refusal is shown to the sandbox. If Ask is nil, such requests are refused.
 	Ask func(ctx context.Context, a Approval) error
@@ -74,6 +75,8 @@ type Limits struct {
 	Requests int
 	// Approvals are the requests that wait for a person: 16. More get status 429.
 	Approvals int
+	// Rate is the DNS queries and refusals in a second: 1,000. More are slowed down.
+	Rate int
 	// Handshake is the time for a client's first bytes and its TLS handshake, for the
 	// headers of a request, and for reaching an upstream: 30 s.
 	Handshake time.Duration
@@ -82,13 +85,14 @@ type Limits struct {
 }
 
 func (l Limits) withDefaults() (Limits, error) {
-	if min(l.Connections, l.Requests, l.Approvals) < 0 || min(l.Handshake, l.Idle) < 0 {
+	if min(l.Connections, l.Requests, l.Approvals, l.Rate) < 0 || min(l.Handshake, l.Idle) < 0 {
 		return l, errors.New("a limit is negative")
 	}
 	return Limits{
 		Connections: cmp.Or(l.Connections, 256),
 		Requests:    cmp.Or(l.Requests, 256),
 		Approvals:   cmp.Or(l.Approvals, 16),
+		Rate:        cmp.Or(l.Rate, 1000),
 		Handshake:   cmp.Or(l.Handshake, 30*time.Second),
 		Idle:        cmp.Or(l.Idle, 15*time.Minute),
 	}, nil

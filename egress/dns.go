@@ -22,8 +22,8 @@ const (
 	maxNames = 8192
 )
 
-// AnswerDNS returns the reply to a DNS message, or nil if it deserves none. It
-// does not block on the network, because no query ever leaves: an allowed name
+// AnswerDNS returns the reply to a DNS message, or nil if it deserves none. It may wait
+// for [Limits.Rate], but not for the network, because no query ever leaves: an allowed name
 // gets an address in 198.18.0.0/15 that stands for it in [Gateway.ServeConn], and
 // any other name does not exist. A reply is at most 512 bytes.
 func (g *Gateway) AnswerDNS(ctx context.Context, query []byte) []byte {

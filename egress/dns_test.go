@@ -74,7 +74,7 @@ func FuzzAnswerDNS(f *testing.F) {
 	f.Add(query("x.a.test", dnsmessage.TypeA))
 	f.Add(query(strings.Repeat("abcdefghi.", 24)+"a.test", dnsmessage.TypeA))
 	f.Add([]byte("\x00\x01\x00\x00\x00\x01\x00\x00\x00\x00\x00\x00\xc0\x0c\x00\x01\x00\x01"))
-	g := must(NewGateway(Config{Policy: mustParse(f, `allow: ["*.a.test"]`)}))
+	g := must(NewGateway(Config{Limits: Limits{Rate: 1 << 30}, Policy: mustParse(f, `allow: ["*.a.test"]`)}))
 	f.Fuzz(func(t *testing.T, q []byte) {
 		reply := g.AnswerDNS(t.Context(), q)
 		if reply == nil {

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"golang.org/x/time/rate"
+
 	"github.com/paddock-sandbox/paddock/internal/egress/address"
 	"github.com/paddock-sandbox/paddock/internal/egress/authority"
 )
@@ -29,12 +31,14 @@ type Gateway struct {
 	state     atomic.Pointer[state]
 	upstream  atomic.Pointer[transports] // made on first use
 
-	conns, requests, approvals, dials, splices slots
-	lastOverload                               atomic.Int64 // in Unix seconds
+	conns, requests, approvals, handlers, dials, splices slots
+	pace                                                 *rate.Limiter
+	lastOverload                                         atomic.Int64 // in Unix seconds
 
 	mu      sync.Mutex // orders changes of state, and guards the rest
 	flows   map[*flow]struct{}
-	closed  bool
+	life    context.Context // ends when the gateway closes
+	endLife context.CancelFunc
 	serving sync.WaitGroup // whatever may still write a record
 }
 
@@ -60,10 +64,13 @@ func NewGateway(c Config) (_ *Gateway, err error) {
 		flows:     map[*flow]struct{}{},
 		conns:     make(slots, c.Limits.Connections),
 		requests:  make(slots, c.Limits.Requests),
+		handlers:  make(slots, c.Limits.Connections+2*c.Limits.Requests),
+		pace:      rate.NewLimiter(rate.Limit(c.Limits.Rate), c.Limits.Rate),
 		approvals: make(slots, c.Limits.Approvals),
 		dials:     make(slots, c.Limits.Connections+c.Limits.Requests+3*maxIdleUpstreams),
 		splices:   make(slots, maxSplices),
 	}
+	g.life, g.endLife = context.WithCancel(context.Background())
 	if g.pins, err = parsePins(c.Resolve); err != nil {
 		return nil, err
 	}
@@ -95,7 +102,7 @@ func (g *Gateway) SetPolicy(p Policy) error {
 		t.closeIdle()
 	}
 	for _, r := range cuts {
-		g.audit(r)
+		g.write(r)
 	}
 	return nil
 }
@@ -110,7 +117,7 @@ func (g *Gateway) swap(p Policy) (cuts []Record, err error) {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.closed {
+	if g.life.Err() != nil {
 		return nil, ErrClosed
 	}
 	next, err := newState(enforced, g.config.Secrets, g.state.Load())
@@ -136,25 +143,30 @@ func (g *Gateway) swap(p Policy) (cuts []Record, err error) {
 
 // Close cuts every connection and request. Once it returns, no record is written.
 func (g *Gateway) Close() error {
+	g.shut()
+	g.serving.Wait()
+	return nil
+}
+
+func (g *Gateway) shut() {
 	g.mu.Lock()
-	g.closed = true
+	defer g.mu.Unlock()
+	g.endLife()
 	for f := range g.flows {
 		f.cut(ErrClosed)
 	}
 	clear(g.flows)
-	g.mu.Unlock()
-	g.serving.Wait()
-	return nil
 }
 
 // enter reports whether the gateway is open. If so, call g.serving.Done.
 func (g *Gateway) enter() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if !g.closed {
-		g.serving.Add(1)
+	if g.life.Err() != nil {
+		return false
 	}
-	return !g.closed
+	g.serving.Add(1)
+	return true
 }
 
 var errPolicyChanged = &refusal{verdict: denied(ReasonPolicyChanged, "")}
@@ -171,7 +183,7 @@ type flow struct {
 func (g *Gateway) track(f *flow, judged *state) (err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if now := g.state.Load(); g.closed {
+	if now := g.state.Load(); g.life.Err() != nil {
 		err = ErrClosed
 	} else if now != judged && f.holds != nil {
 		if _, ok := f.holds(now); !ok {

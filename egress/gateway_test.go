@@ -2,7 +2,9 @@ package egress
 
 import (
 	"bytes"
+	"context"
 	"crypto/tls"
+	"errors"
 	"io"
 	"net/http"
 	"net/netip"
@@ -11,9 +13,12 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
-	"github.com/paddock-sandbox/paddock/internal/egress/egresstest"
+	"golang.org/x/net/dns/dnsmessage"
+
+	"github.com/paddock-sandbox/paddock/internal/egress/testserver"
 	"github.com/paddock-sandbox/paddock/internal/testkit"
 )
 
@@ -63,7 +68,7 @@ func (r *rig) stream(c *http.Client, url string) io.Reader {
 }
 
 func TestANewPolicyCutsRelays(t *testing.T) {
-	server := egresstest.TCP(t, echoTLS)
+	server := testserver.TCP(t, echoTLS)
 	for _, tighter := range []string{
 		"allow: [kept.test]", "{allow: ['*.test'], deny: [a.test]}", "{allow: ['*.test'], subnets: {deny: [9.9.9.9]}}",
 		"allow: {kept.test: [], a.test: [{ask: true}]}", "allow: [kept.test, 'a.test:8443']",
@@ -87,7 +92,7 @@ func TestANewPolicyCutsRequests(t *testing.T) {
 		const keeps = `{match: {path: {exact: /kept}}, transform: [{headers: {Authorization: rotated}}]}`
 		for _, rule := range []string{"", "{response: {statusCode: 403}}", "{forwardURL: 'https://p.test'}", "{ask: true, transform: [{headers: {Authorization: x}}]}"} {
 			finish := make(chan bool)
-			r := newRig(t, injecting, Config{Resolve: hosts{"api.test": egresstest.HTTPS(t, func(w http.ResponseWriter, r *http.Request) {
+			r := newRig(t, injecting, Config{Resolve: hosts{"api.test": testserver.HTTPS(t, func(w http.ResponseWriter, r *http.Request) {
 				_, _ = io.WriteString(w, "open")
 				w.(http.Flusher).Flush()
 				<-finish
@@ -106,7 +111,7 @@ func TestANewPolicyCutsRequests(t *testing.T) {
 }
 
 func TestANewPolicyCutsIdleConnections(t *testing.T) {
-	r := newRig(t, injecting, Config{Resolve: hosts{"api.test": egresstest.HTTP(t, nil, report)}})
+	r := newRig(t, injecting, Config{Resolve: hosts{"api.test": testserver.HTTP(t, nil, report)}})
 	plain, secure := r.open("api.test:80"), tls.Client(r.open("api.test:443"), r.trust("api.test"))
 	must(io.WriteString(plain, "GET / HTTP/1.1\r\nHost: api.test\r\n\r\n"))
 	if wantNext(t, plain, "HTTP/1.1 200"); secure.Handshake() != nil {
@@ -118,7 +123,7 @@ func TestANewPolicyCutsIdleConnections(t *testing.T) {
 }
 
 func TestNoConnectionSlipsPastAChangeOfPolicy(t *testing.T) {
-	r := newRig(t, "deny-all", Config{Resolve: hosts{"a.test": egresstest.TCP(t, echo)}})
+	r := newRig(t, "deny-all", Config{Resolve: hosts{"a.test": testserver.TCP(t, echo)}})
 	for round := range 100 {
 		r.setPolicy(`allow: ["a.test:99"]`)
 		var clients sync.WaitGroup
@@ -138,7 +143,7 @@ func TestNoConnectionSlipsPastAChangeOfPolicy(t *testing.T) {
 }
 
 func TestOneSandboxIsBounded(t *testing.T) {
-	resolve := hosts{"api.test": egresstest.HTTPS(t, hold)}
+	resolve := hosts{"api.test": testserver.HTTPS(t, hold)}
 	greedy, other := newRig(t, injecting, Config{Resolve: resolve, Limits: Limits{Connections: 3, Requests: 2}}), newRig(t, injecting, Config{Resolve: resolve})
 	c := greedy.client(true)
 	greedy.stream(c, "https://api.test/")
@@ -156,9 +161,39 @@ func TestOneSandboxIsBounded(t *testing.T) {
 	get(greedy.client(false), "https://api.test/").want(t, 429, "too many")
 }
 
+func TestAFloodOfQueriesIsSlowedDown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g, start := must(NewGateway(Config{})), time.Now()
+		for range 4000 {
+			g.AnswerDNS(t.Context(), query("a.test", dnsmessage.TypeA))
+		}
+		if took := time.Since(start).Round(time.Second); took != 3*time.Second {
+			t.Errorf("on a simulated clock, it took %v", took)
+		}
+	})
+}
+
+func TestNothingGoesOnWithoutItsRecord(t *testing.T) {
+	r := newRig(t, `allow: ["a.test:99"]`, Config{Resolve: hosts{"a.test": testserver.TCP(t, echo)}})
+	first, second := r.open("a.test:99"), r.open("a.test:99")
+	wantEcho(t, first, "\x01")
+	r.locked(func() { r.auditErr = errors.New("the disk is full") })
+	if got := say(second, "\x01"); got != "" {
+		t.Errorf("%q came back", got)
+	}
+	wantCut(t, first)
+}
+
+func TestOffline(t *testing.T) {
+	g := must(NewGateway(Config{Policy: mustParse(t, injecting), Offline: true, Lookup: func(context.Context, string) ([]netip.Addr, error) { return nil, errNoSuchHost }}))
+	if a := get(&http.Client{Transport: g}, "https://api.test/"); !strings.Contains(a.err.Error(), "not-allowed") || g.Policy().Secrets() == nil {
+		t.Errorf("got %v under %v", a.err, g.Policy())
+	}
+}
+
 func TestSlowClientsAreDropped(t *testing.T) {
 	r := newRig(t, `allow: {a.test: [{transform: []}], "b.test:99": []}`,
-		Config{Limits: Limits{Handshake: 200 * time.Millisecond, Idle: time.Second}, Resolve: hosts{"a.test": egresstest.HTTP(t, nil, report), "b.test": egresstest.TCP(t, echo)}})
+		Config{Limits: Limits{Handshake: 200 * time.Millisecond, Idle: time.Second}, Resolve: hosts{"a.test": testserver.HTTP(t, nil, report), "b.test": testserver.TCP(t, echo)}})
 	for _, c := range [][2]string{
 		{"a.test:443", ""}, {"a.test:443", "\x16\x03\x01\x10\x00"}, {"a.test:53", "\x00"}, {"a.test:80", "GET / HTTP/1.1\r\nHost"},
 		{"a.test:80", "PUT / HTTP/1.1\r\nHost: a.test\r\nContent-Length: 9\r\n\r\n"}, {"a.test:80", "GET / HTTP/1.1\r\nHost: a.test\r\n\r\n"},
@@ -189,7 +224,7 @@ func gatewayGoroutines() (stacks []string) {
 }
 
 func TestCloseLeavesNothing(t *testing.T) {
-	r := newRig(t, `allow: {a.test: [], b.test: [{transform: []}]}`, Config{Resolve: hosts{"*.test": egresstest.HTTPS(t, hold)}})
+	r := newRig(t, `allow: {a.test: [], b.test: [{transform: []}]}`, Config{Resolve: hosts{"*.test": testserver.HTTPS(t, hold)}})
 	testkit.Eventually(t, "a new gateway has no goroutine", func() bool { return gatewayGoroutines() == nil })
 	open := []io.Reader{
 		r.stream(r.client(false), "https://a.test/"), r.stream(r.client(false), "https://b.test/"), r.stream(r.client(true), "https://b.test/"),

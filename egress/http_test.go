@@ -14,7 +14,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/paddock-sandbox/paddock/internal/egress/egresstest"
+	"github.com/paddock-sandbox/paddock/internal/egress/testserver"
 )
 
 func TestActions(t *testing.T) {
@@ -24,7 +24,7 @@ func TestActions(t *testing.T) {
 			{match: {path: {exact: /pinned}}, transform: [{headers: {Host: other.test}}]},
 			{match: {path: {exact: /teapot}}, response: {statusCode: 418, headers: {X-A: b}, body: tea, contentType: text/tea}},
 			{match: {path: {startsWith: /fwd}}, forwardURL: "https://proxy.test/base/", forwardHeaders: {Authorization: "Bearer ${secret:KEY}"}}]}`,
-			Config{SandboxName: "box", Resolve: hosts{"api.test": egresstest.HTTPS(t, report), "proxy.test": egresstest.HTTPS(t, func(w http.ResponseWriter, r *http.Request) {
+			Config{SandboxName: "box", Resolve: hosts{"api.test": testserver.HTTPS(t, report), "proxy.test": testserver.HTTPS(t, func(w http.ResponseWriter, r *http.Request) {
 				report(w, r)
 				for _, name := range []string{"Vercel-Forwarded-Scheme", "Vercel-Forwarded-Host", "Vercel-Forwarded-Port", "Vercel-Forwarded-Path", "Paddock-Sandbox-Name", "Paddock-Sandbox-Id"} {
 					_, _ = fmt.Fprint(w, r.Header[name])
@@ -55,7 +55,7 @@ func TestActions(t *testing.T) {
 
 func TestHeadersPassAsTheyAre(t *testing.T) {
 	r := newRig(t, `allow: {a.test: [{match: {headers: [{key: {exact: x-dry-run}}]}, transform: [{headers: {X-Key: k}}]}]}`,
-		Config{Resolve: hosts{"a.test": egresstest.HTTP(t, egresstest.TLS(), func(w http.ResponseWriter, r *http.Request) {
+		Config{Resolve: hosts{"a.test": testserver.HTTP(t, testserver.TLS(), func(w http.ResponseWriter, r *http.Request) {
 			w.Header()["Content-Type"], w.Header()["Set-Cookie"] = nil, []string{"a=1", "b=2"}
 			_, _ = fmt.Fprint(w, "<html>", r.RequestURI, slices.Sorted(maps.Keys(r.Header)))
 		})}})
@@ -74,7 +74,7 @@ func TestHeadersPassAsTheyAre(t *testing.T) {
 
 func TestHostMustAgreeWithSNI(t *testing.T) {
 	bothVersions(t, func(t *testing.T, http2 bool) {
-		r := newRig(t, "allow: [a.test, b.test]", Config{Resolve: hosts{"*.test": egresstest.HTTPS(t, report)}})
+		r := newRig(t, "allow: [a.test, b.test]", Config{Resolve: hosts{"*.test": testserver.HTTPS(t, report)}})
 		get(r.client(http2), "https://a.test/", "Host", "evil.test").want(t, 200, "GET evil.test/") // relayed, so unseen
 		r.setPolicy("{strict: true, allow: [a.test, b.test]}")
 		c := r.client(http2)
@@ -89,7 +89,7 @@ func TestHostMustAgreeWithSNI(t *testing.T) {
 
 func TestPlainHTTPIsJudgedPerRequest(t *testing.T) {
 	const key = `transform: [{headers: {Authorization: "Bearer ${secret:KEY}"}}]`
-	r := newRig(t, `allow: {a.test: [{`+key+`}], b.test: [{plainHTTP: true, `+key+`}]}`, Config{Resolve: hosts{"*.test": egresstest.HTTP(t, nil, report)}})
+	r := newRig(t, `allow: {a.test: [{`+key+`}], b.test: [{plainHTTP: true, `+key+`}]}`, Config{Resolve: hosts{"*.test": testserver.HTTP(t, nil, report)}})
 	got := say(r.open("a.test:80"), "GET /1 HTTP/1.1\r\nHost: a.test\r\n\r\nGET /2 HTTP/1.1\r\nHost: evil.test\r\n\r\n"+
 		"CONNECT a.test:80 HTTP/1.1\r\nHost: a.test:80\r\n\r\nGET /3 HTTP/1.1\r\nHost: b.test\r\n\r\nGET /4 HTTP/1.0\r\n\r\n")
 	for _, part := range []string{"a.test/1 without key", "blocked evil.test:80", "b.test/3 with key", "/4 without key"} {
@@ -105,8 +105,8 @@ func TestPlainHTTPIsJudgedPerRequest(t *testing.T) {
 
 func TestUpstreamCertificatesAreVerified(t *testing.T) {
 	stranger := must(NewGateway(Config{})).authority
-	for _, cert := range []*tls.Certificate{must(stranger.Issue("api.test")), must(egresstest.Authority().Issue("other.test"))} {
-		r := newRig(t, injecting, Config{Resolve: hosts{"api.test": egresstest.HTTP(t, &tls.Config{Certificates: []tls.Certificate{*cert}},
+	for _, cert := range []*tls.Certificate{must(stranger.Issue("api.test")), must(testserver.Authority().Issue("other.test"))} {
+		r := newRig(t, injecting, Config{Resolve: hosts{"api.test": testserver.HTTP(t, &tls.Config{Certificates: []tls.Certificate{*cert}},
 			func(http.ResponseWriter, *http.Request) { t.Error("the request arrived") })}})
 		get(r.client(false), "https://api.test/").want(t, 502, "its certificate could not be verified")
 		if record := r.wantRecords("https api.test transform rule-matched")[0]; !strings.Contains(record.Error, "x509") {
@@ -124,7 +124,7 @@ func TestForwardURLIsCheckedLikeAnyAddress(t *testing.T) {
 
 func TestBothDirectionsStreamAtOnceWithTrailers(t *testing.T) {
 	bothVersions(t, func(t *testing.T, http2 bool) {
-		r := newRig(t, injecting, Config{Resolve: hosts{"api.test": egresstest.HTTPS(t, func(w http.ResponseWriter, r *http.Request) {
+		r := newRig(t, injecting, Config{Resolve: hosts{"api.test": testserver.HTTPS(t, func(w http.ResponseWriter, r *http.Request) {
 			for lines := bufio.NewScanner(r.Body); lines.Scan(); w.(http.Flusher).Flush() {
 				_, _ = io.WriteString(w, lines.Text())
 			}
@@ -151,7 +151,7 @@ func TestBothDirectionsStreamAtOnceWithTrailers(t *testing.T) {
 
 func TestATruncatedReplyDoesNotLookWhole(t *testing.T) {
 	bothVersions(t, func(t *testing.T, http2 bool) {
-		r := newRig(t, injecting, Config{Resolve: hosts{"api.test": egresstest.HTTPS(t, func(w http.ResponseWriter, _ *http.Request) {
+		r := newRig(t, injecting, Config{Resolve: hosts{"api.test": testserver.HTTPS(t, func(w http.ResponseWriter, _ *http.Request) {
 			_, _ = io.WriteString(w, "half "+secret[:12])
 			w.(http.Flusher).Flush()
 			panic(http.ErrAbortHandler)
@@ -181,7 +181,7 @@ func TestBodiesPassInFlatMemory(t *testing.T) {
 	bothVersions(t, func(t *testing.T, http2 bool) {
 		const size = 96 << 20
 		watch := &heapWatch{}
-		r := newRig(t, injecting, Config{Resolve: hosts{"api.test": egresstest.HTTPS(t, func(w http.ResponseWriter, r *http.Request) {
+		r := newRig(t, injecting, Config{Resolve: hosts{"api.test": testserver.HTTPS(t, func(w http.ResponseWriter, r *http.Request) {
 			_, _ = io.CopyN(w, watch, must(io.Copy(io.Discard, r.Body)))
 		})}})
 		resp, err := r.client(http2).Post("https://api.test/", "", io.LimitReader(watch, size))
@@ -196,7 +196,7 @@ func TestBodiesPassInFlatMemory(t *testing.T) {
 }
 
 func TestRoundTrip(t *testing.T) {
-	r := newRig(t, injecting, Config{Limits: Limits{Requests: 1}, Resolve: hosts{"*.test": egresstest.HTTPS(t, func(w http.ResponseWriter, r *http.Request) {
+	r := newRig(t, injecting, Config{Limits: Limits{Requests: 1}, Resolve: hosts{"*.test": testserver.HTTPS(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/away" {
 			http.Redirect(w, r, "https://evil.test/", http.StatusFound)
 		}
@@ -222,8 +222,8 @@ func TestRoundTrip(t *testing.T) {
 func TestAnUpstreamsWordsStayOutOfErrors(t *testing.T) {
 	for _, reply := range []string{secret + "\r\n\r\n", "HTTP/1.1 200 " + secret + "\r\nContent-Length: 0\r\n\r\n", "HTTP/1.1 101 x\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n\r\n" + secret,
 		"HTTP/1.1 103 x\r\nLink: " + secret + "\r\n\r\nHTTP/1.1 204 x\r\n\r\n", "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n" + secret + "\r\n\r\n"} {
-		r := newRig(t, injecting, Config{Resolve: hosts{"api.test": egresstest.TCP(t, func(conn net.Conn) {
-			conn = tls.Server(conn, egresstest.TLS())
+		r := newRig(t, injecting, Config{Resolve: hosts{"api.test": testserver.TCP(t, func(conn net.Conn) {
+			conn = tls.Server(conn, testserver.TLS())
 			must(http.ReadRequest(bufio.NewReader(conn)))
 			_, _ = io.WriteString(conn, reply)
 		})}})

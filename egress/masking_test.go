@@ -15,7 +15,7 @@ import (
 	"github.com/coder/websocket"
 	"github.com/klauspost/compress/zstd"
 
-	"github.com/paddock-sandbox/paddock/internal/egress/egresstest"
+	"github.com/paddock-sandbox/paddock/internal/egress/testserver"
 )
 
 var stars = strings.Repeat("*", len(secret))
@@ -56,7 +56,7 @@ func TestEventsAreMaskedAndNotHeldUp(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			bothVersions(t, func(t *testing.T, http2 bool) {
 				received := make(chan bool)
-				r := newRig(t, injecting, Config{Resolve: hosts{"api.test": egresstest.HTTPS(t, func(w http.ResponseWriter, r *http.Request) {
+				r := newRig(t, injecting, Config{Resolve: hosts{"api.test": testserver.HTTPS(t, func(w http.ResponseWriter, r *http.Request) {
 					w.Header().Set("Content-Type", "text/event-stream")
 					w.Header().Set("Content-Encoding", strings.Fields(name)[0])
 					w.Header().Set("Echo", r.Header.Get("Authorization")+" "+r.Header.Get("Accept-Encoding"))
@@ -89,7 +89,7 @@ func TestEventsAreMaskedAndNotHeldUp(t *testing.T) {
 }
 
 func TestWhatCannotBeMaskedIsNotPassedOn(t *testing.T) {
-	r := newRig(t, injecting, Config{Resolve: hosts{"api.test": egresstest.HTTPS(t, func(w http.ResponseWriter, r *http.Request) {
+	r := newRig(t, injecting, Config{Resolve: hosts{"api.test": testserver.HTTPS(t, func(w http.ResponseWriter, r *http.Request) {
 		if w.Header().Set("Content-Encoding", r.URL.Path[1:]); r.Header.Get("Range") != "" {
 			w.WriteHeader(http.StatusPartialContent)
 		}
@@ -107,7 +107,7 @@ func TestWhatIsMaskedWhere(t *testing.T) {
 	basic := base64.StdEncoding.EncodeToString([]byte("git:" + secret))
 	r := newRig(t, `allow: {other.test: [{transform: []}], git.test: [{match: {path: {exact: /login}}, transform: [{headers: {
 		Authorization: "Basic ${base64:git:${secret:KEY}}", X-Api-Key: literal-value, Accept: application/json}}]}]}`,
-		Config{Resolve: hosts{"*.test": egresstest.HTTPS(t, func(w http.ResponseWriter, r *http.Request) {
+		Config{Resolve: hosts{"*.test": testserver.HTTPS(t, func(w http.ResponseWriter, r *http.Request) {
 			user, password, _ := r.BasicAuth()
 			_, _ = fmt.Fprintln(w, user == "git" && password == secret, basic, secret, "literal-value application/json")
 		})}})
@@ -121,7 +121,7 @@ func TestWhatIsMaskedWhere(t *testing.T) {
 }
 
 func TestWebSocket(t *testing.T) {
-	server := egresstest.HTTPS(t, func(w http.ResponseWriter, r *http.Request) {
+	server := testserver.HTTPS(t, func(w http.ResponseWriter, r *http.Request) {
 		conn, err := websocket.Accept(w, r, &websocket.AcceptOptions{CompressionMode: websocket.CompressionContextTakeover})
 		if err != nil {
 			return

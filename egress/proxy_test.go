@@ -9,12 +9,12 @@ import (
 	"net/url"
 	"testing"
 
-	"github.com/paddock-sandbox/paddock/internal/egress/egresstest"
+	"github.com/paddock-sandbox/paddock/internal/egress/testserver"
 )
 
 // corporateProxy tunnels to servers by their port, answers plain requests itself, and tells what it is asked.
 func corporateProxy(t *testing.T, config *tls.Config, servers map[string]netip.AddrPort, asked chan<- string) netip.AddrPort {
-	return egresstest.HTTP(t, config, func(w http.ResponseWriter, r *http.Request) {
+	return testserver.HTTP(t, config, func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Proxy-Authorization") != "Basic dXNlcjpwQHNz" {
 			w.WriteHeader(http.StatusProxyAuthRequired)
 			return
@@ -34,8 +34,8 @@ func corporateProxy(t *testing.T, config *tls.Config, servers map[string]netip.A
 
 func TestCorporateProxy(t *testing.T) {
 	const policy = `allow: {"*": [], api.test: [{transform: [{headers: {Authorization: "Bearer ${secret:KEY}"}}]}]}`
-	servers := hosts{"443": egresstest.HTTPS(t, report), "80": egresstest.HTTP(t, nil, report), "25": egresstest.TCP(t, func(c net.Conn) { say(c, "220") })}
-	for scheme, config := range map[string]*tls.Config{"http": nil, "https": egresstest.TLS()} {
+	servers := hosts{"443": testserver.HTTPS(t, report), "80": testserver.HTTP(t, nil, report), "25": testserver.TCP(t, func(c net.Conn) { say(c, "220") })}
+	for scheme, config := range map[string]*tls.Config{"http": nil, "https": testserver.TLS()} {
 		for byName, want := range map[bool][]string{
 			false: {"CONNECT 9.9.9.9:443", "CONNECT 9.9.9.9:443", "CONNECT 9.9.9.9:80", "CONNECT 9.9.9.9:25"},
 			true:  {"CONNECT a.test:443", "CONNECT api.test:443", "GET http://a.test/", "CONNECT a.test:25"},

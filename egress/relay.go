@@ -53,6 +53,9 @@ func (c *client) relay(p passage, dial func() (*upstream, error)) error {
 	if c.audit(record); err != nil {
 		return err
 	}
+	if c.ctx.Err() != nil { // perhaps because the record could not be written
+		return up.Close()
+	}
 	c.deadline(0)
 	err = up.within(c.ctx, func() error {
 		return c.both(func() error {

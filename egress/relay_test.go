@@ -15,11 +15,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/paddock-sandbox/paddock/internal/egress/egresstest"
 	"github.com/paddock-sandbox/paddock/internal/egress/sniff"
+	"github.com/paddock-sandbox/paddock/internal/egress/testserver"
 )
 
-func echoTLS(conn net.Conn) { echo(tls.Server(conn, egresstest.TLS())) }
+func echoTLS(conn net.Conn) { echo(tls.Server(conn, testserver.TLS())) }
 
 // clientAt sends every request to one address, whatever its URL says.
 func (r *rig) clientAt(dst string) *http.Client {
@@ -31,10 +31,10 @@ func (r *rig) clientAt(dst string) *http.Client {
 func TestRelayDialsTheNameThatItChecked(t *testing.T) {
 	r := newRig(t, "allow: [a.test]", Config{})
 	r.zone["a.test"] = []string{"2600::1", "10.0.0.1", "9.9.9.8"}
-	r.publish("a.test", "9.9.9.9:443", egresstest.HTTPS(t, report))
+	r.publish("a.test", "9.9.9.9:443", testserver.HTTPS(t, report))
 	a := get(r.clientAt("8.8.8.8:443"), "https://a.test/")
 	a.want(t, 200, "GET a.test/")
-	if !bytes.Equal(a.TLS.PeerCertificates[0].Raw, must(egresstest.Authority().Issue("a.test")).Certificate[0]) {
+	if !bytes.Equal(a.TLS.PeerCertificates[0].Raw, must(testserver.Authority().Issue("a.test")).Certificate[0]) {
 		t.Error("TLS was terminated")
 	}
 	r.wantTraffic("a.test", "9.9.9.8:443 9.9.9.9:443")
@@ -44,7 +44,7 @@ func TestRelayDialsTheNameThatItChecked(t *testing.T) {
 }
 
 func TestBlockedClientsAreToldWhy(t *testing.T) {
-	r := newRig(t, "{allow: [a.test, '*.b.test'], deny: [x.b.test]}", Config{Resolve: hosts{"evil.test": egresstest.HTTPS(t, report)}})
+	r := newRig(t, "{allow: [a.test, '*.b.test'], deny: [x.b.test]}", Config{Resolve: hosts{"evil.test": testserver.HTTPS(t, report)}})
 	if a := get(r.client(false), "https://evil.test/"); !errors.Is(a.err, errNoSuchHost) {
 		t.Errorf("an entry of Resolve allows its name: %v", a.err)
 	}
@@ -79,7 +79,7 @@ func TestRestrictedAddressesAreNeverDialled(t *testing.T) {
 }
 
 func TestGrantsAndSubnets(t *testing.T) {
-	server := egresstest.TCP(t, echo)
+	server := testserver.TCP(t, echo)
 	r := newRig(t, `{allow: ["db.test:99", "pinned.test:99"], subnets: {allow: [10.0.0.0/8], deny: [10.0.0.9, 127.0.0.0/8]}}`,
 		Config{Grants: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/24"), netip.MustParsePrefix("192.168.0.0/16")}, Resolve: hosts{"pinned.test": server}})
 	r.publish("db.test", "10.0.0.1:99", server)
@@ -112,7 +112,7 @@ func (f *fragmenting) Write(p []byte) (int, error) {
 }
 
 func TestFragmentedHello(t *testing.T) {
-	r := newRig(t, "allow: [a.test]", Config{Resolve: hosts{"*.test": egresstest.TCP(t, echoTLS)}})
+	r := newRig(t, "allow: [a.test]", Config{Resolve: hosts{"*.test": testserver.TCP(t, echoTLS)}})
 	wantEcho(t, tls.Client(&fragmenting{Conn: r.open("a.test:443")}, r.trust("a.test")), "ping")
 	if got := say(tls.Client(&fragmenting{Conn: r.open("a.test:443")}, r.trust("evil.test")), "GET / HTTP/1.0\r\n\r\n"); !strings.Contains(got, "403") {
 		t.Errorf("got %q", got)
@@ -122,7 +122,7 @@ func TestFragmentedHello(t *testing.T) {
 }
 
 func TestServerSpeaksFirst(t *testing.T) {
-	r := newRig(t, `allow: ["mail.test:25", web.test]`, Config{Limits: Limits{Handshake: 2 * time.Second}, Resolve: hosts{"*.test": egresstest.TCP(t, func(conn net.Conn) {
+	r := newRig(t, `allow: ["mail.test:25", web.test]`, Config{Limits: Limits{Handshake: 2 * time.Second}, Resolve: hosts{"*.test": testserver.TCP(t, func(conn net.Conn) {
 		_, _ = io.WriteString(conn, "220 hello\r\n")
 		echo(conn)
 	})}})
@@ -141,7 +141,7 @@ func TestServerSpeaksFirst(t *testing.T) {
 
 func TestALateHelloIsStillJudged(t *testing.T) {
 	dialled, received := make(chan bool, 1), make(chan int64, 1)
-	r := newRig(t, `allow: ["a.test:8443"]`, Config{Resolve: hosts{"a.test": egresstest.TCP(t, func(conn net.Conn) {
+	r := newRig(t, `allow: ["a.test:8443"]`, Config{Resolve: hosts{"a.test": testserver.TCP(t, func(conn net.Conn) {
 		dialled <- true
 		n, _ := io.Copy(io.Discard, conn)
 		received <- n
@@ -171,7 +171,7 @@ func (s stream) Read(p []byte) (int, error) {
 
 func TestBulkWithHalfClose(t *testing.T) {
 	for _, wrap := range []func(net.Conn) net.Conn{nil, asStream} {
-		r := newRig(t, `allow: ["a.test:99"]`, Config{Limits: Limits{Idle: 4 * time.Second}, Resolve: hosts{"a.test": egresstest.TCP(t, echo)}})
+		r := newRig(t, `allow: ["a.test:99"]`, Config{Limits: Limits{Idle: 4 * time.Second}, Resolve: hosts{"a.test": testserver.TCP(t, echo)}})
 		r.wrap = wrap
 		conn, sent, got := r.open("a.test:99"), sha256.New(), sha256.New()
 		go func() {
@@ -186,7 +186,7 @@ func TestBulkWithHalfClose(t *testing.T) {
 
 func TestPostgresUpgrade(t *testing.T) {
 	server := func(answer string, then func(net.Conn)) netip.AddrPort {
-		return egresstest.TCP(t, func(conn net.Conn) {
+		return testserver.TCP(t, func(conn net.Conn) {
 			if first := make([]byte, 8); must(io.ReadFull(conn, first)) == 8 && string(first) == sniff.SSLRequest {
 				_, _ = io.WriteString(conn, answer)
 				then(conn)

@@ -18,7 +18,7 @@ import (
 
 	"golang.org/x/net/dns/dnsmessage"
 
-	"github.com/paddock-sandbox/paddock/internal/egress/egresstest"
+	"github.com/paddock-sandbox/paddock/internal/egress/testserver"
 	"github.com/paddock-sandbox/paddock/internal/testkit"
 )
 
@@ -35,12 +35,13 @@ type rig struct {
 	listener net.Listener
 	wrap     func(net.Conn) net.Conn
 
-	mu      sync.Mutex
-	zone    map[string][]string // names to addresses
-	servers map[string]netip.AddrPort
-	lookups []string
-	dialled []string
-	records []Record
+	mu       sync.Mutex
+	zone     map[string][]string // names to addresses
+	servers  map[string]netip.AddrPort
+	lookups  []string
+	dialled  []string
+	records  []Record
+	auditErr error
 }
 
 type hosts = map[string]netip.AddrPort
@@ -60,8 +61,11 @@ func newRig(t *testing.T, policy string, c Config) *rig {
 	for _, addr := range c.Resolve {
 		r.servers[addr.String()] = addr
 	}
-	c.Policy, c.Secrets, c.UpstreamCAs = mustParse(t, policy), map[string]string{"KEY": secret}, egresstest.Authority().PEM()
-	c.Audit = func(record Record) { r.locked(func() { r.records = append(r.records, record) }) }
+	c.Policy, c.Secrets, c.UpstreamCAs = mustParse(t, policy), map[string]string{"KEY": secret}, testserver.Authority().PEM()
+	c.Audit = func(record Record) (err error) {
+		r.locked(func() { r.records, err = append(r.records, record), r.auditErr })
+		return err
+	}
 	c.Lookup = func(_ context.Context, name string) (addrs []netip.Addr, err error) {
 		r.locked(func() {
 			r.lookups = append(r.lookups, name)
@@ -83,7 +87,7 @@ func newRig(t *testing.T, policy string, c Config) *rig {
 	if r.Gateway, err = NewGateway(c); err != nil {
 		t.Fatal(err)
 	}
-	r.listener, _ = egresstest.Listen(t)
+	r.listener, _ = testserver.Listen(t)
 	t.Cleanup(func() {
 		_ = r.Close()
 		if log := string(encodeJSON(r.records)); strings.Contains(log, secret) {
@@ -197,7 +201,7 @@ func must[T any](v T, err error) T {
 // trust accepts both the gateway's certificates and the upstreams'.
 func (r *rig) trust(name string) *tls.Config {
 	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM(append(r.CACertificate(), egresstest.Authority().PEM()...))
+	roots.AppendCertsFromPEM(append(r.CACertificate(), testserver.Authority().PEM()...))
 	return &tls.Config{RootCAs: roots, ServerName: name}
 }
 

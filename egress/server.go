@@ -124,6 +124,11 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h.running.Add(1)
 	h.mu.Unlock()
 	defer h.running.Done()
+	// Even a refusal holds memory for as long as an HTTP/2 client declines to take it.
+	if !h.handlers.take() {
+		panic(http.ErrAbortHandler)
+	}
+	defer h.handlers.release()
 
 	to := h.target(r)
 	x := &exchange{Gateway: h.Gateway, to: to, in: r, from: h, refused: !to.agrees(r.Host)}

@@ -46,6 +46,15 @@ var (
 	cloneSource string
 	//go:embed small.ts
 	smallSource string
+	//go:embed fetch.ts
+	fetchSource string
+)
+
+// A run that is given the host function FetchFunction gets, in its place, the
+// globals that the export "install" of FetchLibrary makes of it.
+const (
+	FetchFunction = "fetch:request"
+	FetchLibrary  = "fetch"
 )
 
 // Libraries returns them all.
@@ -56,6 +65,7 @@ func Libraries() []Library {
 		{"events", eventsSource, nil, named("DOMException", "Event", "EventTarget", "AbortController", "AbortSignal")},
 		{"clone", cloneSource, nil, named("structuredClone")},
 		{"small", smallSource, nil, append(named("crypto", "performance", "queueMicrotask"), Binding{"Array.fromAsync", "fromAsync", 1})},
+		{FetchLibrary, fetchSource, nil, nil},
 		{"intl", intlSource, intlFunctions, intlBindings},
 	}
 }

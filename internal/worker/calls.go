@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/paddock-sandbox/paddock/internal/globals"
 	"github.com/paddock-sandbox/paddock/internal/protocol"
 	"github.com/paddock-sandbox/paddock/internal/quickjs"
 )
@@ -52,6 +53,10 @@ func (r *run) installFunctions() {
 	}
 	for i, f := range r.start.Functions {
 		fn := vm.NewFunction(r.worker.callHost, i)
+		if f.Name == globals.FetchFunction {
+			r.installFetch(fn)
+			continue
+		}
 		place(f.Name, fn)
 		// A member with dots in its name also answers to group["a.b"].
 		if root, member, _ := strings.Cut(f.Name, "."); strings.Contains(member, ".") {
@@ -59,7 +64,9 @@ func (r *run) installFunctions() {
 		}
 	}
 	for _, f := range r.start.Functions {
-		vm.Define(objects[f.Name], "name", vm.NewString(f.Name), 0) // unless a member is called that
+		if fn, placed := objects[f.Name]; placed {
+			vm.Define(fn, "name", vm.NewString(f.Name), 0) // unless a member is called that
+		}
 	}
 	delete(objects, "")
 	for _, o := range objects {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/paddock-sandbox/paddock/internal/globals"
@@ -94,6 +95,16 @@ func (r *run) export(i int, name string) quickjs.Value {
 	}
 	r.exports[i] = exports
 	return vm.Get(exports, name)
+}
+
+// installFetch defines fetch and its classes on top of the host's function. They
+// yield to host functions of the same names.
+func (r *run) installFetch(request quickjs.Value) {
+	vm := r.vm
+	install := r.export(slices.IndexFunc(r.libraries, func(l *library) bool { return l.Name == globals.FetchLibrary }), "install")
+	if install.IsException() || vm.Call(install, quickjs.Undefined, request).IsException() {
+		vm.Abort(quickjs.ErrMemory) // nothing else can fail in it
+	}
 }
 
 // callGo is a library's host(). Its copies lie outside the heap, so each may be

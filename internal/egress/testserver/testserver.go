@@ -1,5 +1,5 @@
-// Package egresstest starts the upstream servers of firewall tests, on loopback.
-package egresstest
+// Package testserver starts the upstream servers of firewall tests, on loopback.
+package testserver
 
 import (
 	"crypto/tls"
