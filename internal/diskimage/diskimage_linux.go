@@ -45,6 +45,16 @@ func Unavailable() error {
 	return err
 }
 
+// MemoryServes reports whether tmpfs can take a disk's place. Before Linux 6.6, an
+// overlay on it cannot rename a folder, or replace one of a lower layer.
+func MemoryServes() bool {
+	var name unix.Utsname
+	var major, minor int
+	_ = unix.Uname(&name)
+	_, _ = fmt.Sscanf(unix.ByteSliceToString(name.Release[:]), "%d.%d", &major, &minor)
+	return major > 6 || major == 6 && minor >= 6
+}
+
 // Format makes f an empty disk whose top folder has that owner. One that is to
 // outlast a crash of the machine gets a journal.
 func Format(ctx context.Context, f *os.File, size int64, uid, gid int, lasting bool) error {

@@ -22,6 +22,8 @@ type Sandbox struct {
 	Range bool
 	// System is the folder of the root's upper layers, if there is one.
 	System *os.File
+	// SystemBelow and WorkspaceBelow are the read-only layers of a snapshot, if any.
+	SystemBelow, WorkspaceBelow *os.File
 }
 
 type server struct {

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/internal/channel"
+	"github.com/paddock-sandbox/paddock/internal/fstree"
 )
 
 type watcher struct {
@@ -108,6 +109,12 @@ func (w *watcher) report(event fsnotify.Event) error {
 	case event.Has(fsnotify.Remove):
 		return w.send(event.Name, "remove")
 	case event.Has(fsnotify.Rename):
+		// The watches of a moved folder would report its old paths. They are set again at its new one.
+		for _, name := range w.WatchList() {
+			if fstree.Within(name, event.Name) {
+				_ = w.Remove(name)
+			}
+		}
 		return w.send(event.Name, "rename")
 	case event.Has(fsnotify.Chmod):
 		return w.send(event.Name, "chmod")

@@ -130,7 +130,7 @@ func build(plan *Plan) (box guest.Sandbox, listeners []int, err error) {
 		box.Workload.Confine,
 		hideProc,
 	)
-	box.System = r.system
+	box.System, box.SystemBelow, box.WorkspaceBelow = r.system, r.systemBelow, r.workspaceBelow
 	err = errors.Join(err, <-network)
 	return box, listeners, err
 }

@@ -84,9 +84,26 @@ func (b *builder) mount(kind, path string, flags uintptr, options string) {
 	b.do("mount "+kind+" at", path, func() error { return unix.Mount(kind, path, kind, flags|unix.MS_NOSUID, options) })
 }
 
-// tmpfs also bounds the number of files, each of which takes memory beyond its size.
+// resemble gives a folder the owner, mode and times of another.
+func (b *builder) resemble(path, model string) {
+	b.do("set up", path, func() error {
+		var stat unix.Stat_t
+		return inOrder(
+			func() error { return unix.Stat(model, &stat) },
+			func() error { return unix.Chown(path, int(stat.Uid), int(stat.Gid)) },
+			func() error { return unix.Chmod(path, stat.Mode&0o7777) },
+			func() error { return unix.UtimesNano(path, []unix.Timespec{stat.Atim, stat.Mtim}) },
+		)
+	})
+}
+
+// tmpfsOptions also bound the number of files, each of which takes memory beyond its size.
+func tmpfsOptions(size int64, mode uint32) string {
+	return fmt.Sprintf("size=%d,nr_inodes=%d,mode=%o", size, max(size/4096, 1024), mode)
+}
+
 func (b *builder) tmpfs(path string, size int64, mode uint32) {
-	b.mount("tmpfs", path, unix.MS_NODEV, fmt.Sprintf("size=%d,nr_inodes=%d,mode=%o", size, max(size/4096, 1024), mode))
+	b.mount("tmpfs", path, unix.MS_NODEV, tmpfsOptions(size, mode))
 }
 
 // blank covers a folder with an empty one.

@@ -28,8 +28,8 @@ type root struct {
 	// These name the folders of the plan, through fds.
 	base, systemLayer, workspaceLayer, dataDir string
 	fds                                        []int
-	// system is the folder of the upper layers.
-	system *os.File
+	// These are for the guest, which reads the layers to take a snapshot.
+	system, systemBelow, workspaceBelow *os.File
 }
 
 // openRoot must run with the host's identity, to reach the host's private folders.
@@ -56,6 +56,7 @@ func (r *root) assemble() error {
 	}
 	points := r.fillBoot()
 	r.mountData()
+	r.systemBelow, r.workspaceBelow = r.openLayer(r.systemLayer, SystemDir), r.openLayer(r.workspaceLayer, WorkspaceDir)
 
 	r.systemOverlay("/", boot)
 	for _, point := range points {
@@ -78,6 +79,31 @@ func (r *root) assemble() error {
 	r.mkdir(newRoot+"/run/lock", 0o1777)
 	r.mountDevices()
 	return r.err
+}
+
+// openLayer opens a layer through a read-only mount that leads nowhere else.
+func (r *root) openLayer(layer, name string) (f *os.File) {
+	if layer == "" {
+		return nil
+	}
+	at := stage + "/below-" + name
+	r.mkdir(at, 0o755)
+	r.bind(layer, at)
+	r.restrict(at, 0, readOnly)
+	r.do("open", at, func() (err error) {
+		f, err = os.Open(at)
+		return err
+	})
+	return f
+}
+
+// inMemory has the flag for the mounts of data that is in memory. There, a write
+// through mmap may show in no time but that of access, which snapshots then need.
+func (r *root) inMemory() uintptr {
+	if r.dataDir == "" && r.plan.DataMount == 0 {
+		return unix.MS_STRICTATIME
+	}
+	return 0
 }
 
 func isFolder(path string) error {
@@ -136,7 +162,11 @@ func (r *root) mountData() {
 			return unix.MoveMount(r.plan.DataMount, "", unix.AT_FDCWD, data, unix.MOVE_MOUNT_F_EMPTY_PATH)
 		})
 	default:
-		r.tmpfs(data, r.plan.DataSize, 0o755)
+		r.mount("tmpfs", data, unix.MS_NODEV|r.inMemory(), tmpfsOptions(r.plan.DataSize, 0o755))
+	}
+	if workspace := data + "/" + WorkspaceDir; r.workspaceLayer != "" && isFolder(workspace) != nil {
+		r.mkdir(workspace, 0o755)
+		r.resemble(workspace, r.workspaceLayer) // an overlay's top folder is the upper layer's
 	}
 	for _, dir := range []string{SystemDir, WorkspaceDir, "work"} {
 		r.mkdir(data+"/"+dir, 0o755)
@@ -182,7 +212,7 @@ func (r *root) overlay(at string, lower []string, upper, options string) {
 	if options != "" { // a volatile mount leaves a mark that refuses the next
 		r.do("clear", work, func() error { return os.RemoveAll(work + "/work") })
 	}
-	r.mount("overlay", newRoot+at, unix.MS_NODEV, "userxattr,lowerdir="+strings.Join(lower, ":")+",upperdir="+upper+",workdir="+work+options)
+	r.mount("overlay", newRoot+at, unix.MS_NODEV|r.inMemory(), "userxattr,lowerdir="+strings.Join(lower, ":")+",upperdir="+upper+",workdir="+work+options)
 }
 
 func (r *root) mountDevices() {

@@ -181,6 +181,9 @@ func (w *Workload) collect() {
 	}
 }
 
+// Proc is the descriptor of the folder of the workload's proc file system.
+func (w *Workload) Proc() int { return w.proc }
+
 // Ended is closed once no process is left and none can be started.
 func (w *Workload) Ended() <-chan struct{} { return w.ended }
 

@@ -19,6 +19,7 @@ type instance struct {
 	limits     sandbox.Limits
 	unenforced []sandbox.Unenforced
 	noFreezer  bool
+	base       string // the identity of what lies below its system layer
 
 	group  *cgroup.Group
 	layers []*layer.Layer

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"os"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/paddock-sandbox/paddock/internal/channel"
 	"github.com/paddock-sandbox/paddock/internal/diskimage"
 	"github.com/paddock-sandbox/paddock/internal/layer"
@@ -24,7 +22,7 @@ func (l *launch) chooseStorage(ctx context.Context) error {
 	// disk, and leaves room to run rm, they get at most half of it.
 	room := l.limits.Memory / 2
 	fits := room == 0 || l.limits.Disk <= room
-	if (!fits || !tmpfsTakesOverlays()) && l.backend.noDisks() == nil {
+	if (!fits || !diskimage.MemoryServes()) && l.backend.noDisks() == nil {
 		f, err := os.CreateTemp(l.backend.path(locksDir), ".disk-")
 		if err != nil {
 			return err
@@ -39,16 +37,6 @@ func (l *launch) chooseStorage(ctx context.Context) error {
 	}
 	l.plan.DataSize = l.limits.Disk
 	return nil
-}
-
-// tmpfsTakesOverlays reports whether the kernel is 6.6 or later. Before that, an
-// overlay on tmpfs cannot rename a folder, or replace one of a lower layer.
-func tmpfsTakesOverlays() bool {
-	var name unix.Utsname
-	var major, minor int
-	_ = unix.Uname(&name)
-	_, _ = fmt.Sscanf(unix.ByteSliceToString(name.Release[:]), "%d.%d", &major, &minor)
-	return major > 6 || major == 6 && minor >= 6
 }
 
 func (l *launch) storeLasting(ctx context.Context) error {
