@@ -39,7 +39,7 @@ func Main(args []string) int {
 	}
 	root.CompletionOptions.DisableDefaultCmd = true
 	root.AddCommand(runCommand(), resumeCommand(), mcpCommand(), approvalsCommand())
-	root.AddCommand(execCommand(), policyCommand())
+	root.AddCommand(execCommand(), sandboxCommand(), doctorCommand(), policyCommand())
 	for _, command := range moreCommands {
 		root.AddCommand(command())
 	}

@@ -19,9 +19,10 @@ func TestMain(m *testing.M) { testkit.Main(m) }
 type shell struct {
 	t   *testing.T
 	dir string
+	env []string
 }
 
-func newShell(t *testing.T) shell { return shell{t, t.TempDir()} }
+func newShell(t *testing.T) shell { return shell{t: t, dir: t.TempDir()} }
 
 func (s shell) write(name, content string) string {
 	if err := os.WriteFile(filepath.Join(s.dir, name), []byte(content), 0o600); err != nil {
@@ -33,6 +34,7 @@ func (s shell) write(name, content string) string {
 func (s shell) command(args ...string) *exec.Cmd {
 	cmd := exec.Command(testkit.Build(s.t, "cmd/paddock"), args...)
 	cmd.Dir, cmd.Env = s.dir, append(os.Environ(), "PADDOCK_HOME="+filepath.Join(s.dir, "home"))
+	cmd.Env = append(cmd.Env, s.env...)
 	return cmd
 }
 

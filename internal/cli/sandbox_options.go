@@ -78,7 +78,7 @@ func (s *session) open(ctx context.Context) (err error) {
 // withNamed does work on the files of a sandbox that exists, and that runs no command meanwhile.
 func withNamed(ctx context.Context, name string, parts []sandboxPart, work func(*session) error) error {
 	return withBackend(ctx, parts, func(s *session) error {
-		s.config.Name, s.config.Existing = name, true
+		s.config.Name, s.config.Existing, s.config.Egress.Offline = name, true, true
 		if err := s.open(ctx); err != nil {
 			return err
 		}

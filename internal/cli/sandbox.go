@@ -1,0 +1,172 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/paddock-sandbox/paddock/internal/approval"
+	"github.com/paddock-sandbox/paddock/sandbox"
+)
+
+func sandboxCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "sandbox", Short: "List, inspect, copy to and from, and remove named sandboxes", Args: cobra.NoArgs}
+	cmd.RunE = func(*cobra.Command, []string) error { return errors.New("give one of ls, inspect, cp, rm and prune") }
+	cmd.AddCommand(sandboxListCommand(), sandboxInspectCommand(), sandboxCopyCommand(), sandboxRemoveCommand(), sandboxPruneCommand())
+	return cmd
+}
+
+// onBackend makes the work of a command that opens no sandbox.
+func onBackend(work func(ctx context.Context, s *session, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		return failWith(exitFailed, withBackend(cmd.Context(), nil, func(s *session) error { return work(cmd.Context(), s, args) }))
+	}
+}
+
+// described is a named sandbox as JSON.
+type described struct {
+	Name    string    `json:"name"`
+	Image   string    `json:"image,omitempty"`
+	Created time.Time `json:"created,omitzero"`
+	InUse   bool      `json:"inUse"`
+	Error   string    `json:"error,omitempty"`
+}
+
+func describeSandbox(info sandbox.Info) described {
+	d := described{Name: info.Name, Image: info.Image, Created: info.Created, InUse: info.InUse}
+	if info.Err != nil {
+		d.Error = info.Err.Error()
+	}
+	return d
+}
+
+func printIndented(v any) error {
+	out, err := json.MarshalIndent(v, "", "  ")
+	if err == nil {
+		_, err = fmt.Println(approval.Inert(string(out)))
+	}
+	return err
+}
+
+func sandboxListCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{Use: "ls", Aliases: []string{"list"}, Short: "List the named sandboxes", Args: cobra.NoArgs}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON array of {name, image, created, inUse, error}")
+	cmd.RunE = onBackend(func(ctx context.Context, s *session, _ []string) error {
+		infos, err := sandbox.List(ctx, s.backend)
+		if err != nil {
+			return err
+		}
+		all, table := []described{}, "NAME\tSTATE\tCREATED\tIMAGE\n"
+		for _, info := range infos {
+			all = append(all, describeSandbox(info))
+			state, created := "stopped", info.Created.Local().Format(time.DateTime)
+			if info.Err != nil {
+				state, created = "damaged", "-"
+			} else if info.InUse {
+				state = "in use"
+			}
+			table += approval.Inert(strings.Join([]string{info.Name, state, created, cmp.Or(info.Image, "(host)")}, "\t")) + "\n"
+		}
+		if asJSON {
+			return printIndented(all)
+		}
+		w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+		_, err = w.Write([]byte(table))
+		return errors.Join(err, w.Flush())
+	})
+	return cmd
+}
+
+func sandboxInspectCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "inspect NAME", Short: "Describe a named sandbox as JSON", Args: cobra.ExactArgs(1)}
+	cmd.RunE = onBackend(func(ctx context.Context, s *session, args []string) error {
+		infos, err := sandbox.List(ctx, s.backend)
+		for _, info := range infos {
+			if info.Name == args[0] {
+				return printIndented(describeSandbox(info))
+			}
+		}
+		return cmp.Or(err, fmt.Errorf("sandbox %s: %w", args[0], sandbox.ErrNotFound))
+	})
+	return cmd
+}
+
+func sandboxRemoveCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "rm NAME...", Aliases: []string{"remove"}, Short: "Delete named sandboxes with their files", Args: cobra.MinimumNArgs(1)}
+	cmd.RunE = onBackend(func(ctx context.Context, s *session, names []string) (err error) {
+		for _, name := range names {
+			err = errors.Join(err, sandbox.Remove(ctx, s.backend, name))
+		}
+		return err
+	})
+	return cmd
+}
+
+func sandboxPruneCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "prune", Short: "Delete the unpacked images and other layers that no sandbox uses", Args: cobra.NoArgs}
+	cmd.RunE = onBackend(func(_ context.Context, s *session, _ []string) error {
+		n, err := s.backend.Prune()
+		fmt.Println("Layers deleted:", n)
+		return err
+	})
+	return cmd
+}
+
+func sandboxCopyCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "cp {NAME:PATH HOST_PATH | HOST_PATH NAME:PATH}",
+		Short: "Copy a file or folder to or from a named sandbox",
+		Long: "Copy a file or folder to or from a named sandbox, where a relative path starts at /workspace.\n" +
+			"As with cp -r, a source goes into a folder that exists, and a source that ends in /. gives its members.",
+		Args: cobra.ExactArgs(2),
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		ctx := cmd.Context()
+		fromName, from := splitPlace(args[0])
+		toName, to := splitPlace(args[1])
+		if (fromName == "") == (toName == "") {
+			return errors.New("exactly one side must be NAME:PATH. Write a host's path that has a colon as ./PATH")
+		}
+		return failWith(exitFailed, withNamed(ctx, fromName+toName, nil, func(s *session) error {
+			if toName != "" {
+				absolute, err := filepath.Abs(from)
+				if err != nil {
+					return err
+				}
+				if info, err := s.Stat(ctx, to); err == nil && info.Mode.IsDir() || strings.HasSuffix(to, "/") {
+					to += "/" + copyTarget(from, filepath.Base(absolute))
+				}
+				return s.Upload(ctx, from, to)
+			}
+			name := copyTarget(from, path.Base(path.Join("/", from)))
+			if info, err := os.Stat(to); err == nil && info.IsDir() || strings.HasSuffix(to, "/") {
+				if err := os.MkdirAll(to, 0o777); err != nil {
+					return err
+				}
+				to += string(filepath.Separator) + name
+			}
+			return s.Download(ctx, from, to)
+		}))
+	}
+	return cmd
+}
+
+// splitPlace returns an empty name for a path of the host.
+func splitPlace(arg string) (name, path string) {
+	name, path, found := strings.Cut(arg, ":")
+	if !found || name == "" || strings.ContainsAny(name, `/\`) || filepath.VolumeName(arg) != "" {
+		return "", arg
+	}
+	return name, cmp.Or(path, ".")
+}
