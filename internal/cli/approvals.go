@@ -27,13 +27,14 @@ func approvalsCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "approvals",
-		Short: "List the runs that paddock mcp has parked, and the calls that they wait at",
-		Long:  "List the parked runs that wait for you, oldest first. Answer one with: paddock resume RUN_ID",
+		Short: "List the calls and requests that wait for your approval",
+		Long:  "List the runs that paddock mcp has parked and the requests that firewalls hold, the first to expire first.\nAnswer one with: paddock resume RUN_ID",
 		Args:  cobra.NoArgs,
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON array of {runId, expires, interruptions}")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		runs, err := waitingRuns(cmd.Context())
+		slices.SortFunc(runs, func(a, b waitingRun) int { return a.Expires.Compare(b.Expires) })
 		var out []byte
 		if err == nil && asJSON {
 			out, err = json.Marshal(runs)
@@ -54,6 +55,13 @@ func approvalsCommand() *cobra.Command {
 
 func waitingRuns(ctx context.Context) ([]waitingRun, error) {
 	runs := []waitingRun{}
+	held, err := home.AllHeld()
+	if err != nil {
+		return nil, err
+	}
+	for _, h := range held {
+		runs = append(runs, waitingRun{h.ID, h.Expires, []script.Interruption{h.Interruption}})
+	}
 	ids, err := home.ParkedIDs()
 	if err != nil || len(ids) == 0 {
 		return runs, err
@@ -71,7 +79,6 @@ func waitingRuns(ctx context.Context) ([]waitingRun, error) {
 			runs = append(runs, waitingRun{id, p.State.Expires, p.State.Interruptions})
 		}
 	}
-	slices.SortFunc(runs, func(a, b waitingRun) int { return a.Expires.Compare(b.Expires) })
 	return runs, nil
 }
 

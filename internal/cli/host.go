@@ -22,6 +22,9 @@ type host struct {
 	tools   *toolbox.Box
 	parked  *home.Parked // the run, if it was taken up by its id
 	closers []func()
+	// functions and labels are what a run gets for fetch.
+	functions script.Functions
+	labels    []string
 }
 
 // pauses reports whether a run can pause, for an approval or for a login. A login
@@ -76,7 +79,7 @@ func readServers(ctx context.Context, path string) (s toolbox.Servers, err error
 
 // open begins to connect to the servers, whose tools are behind the rules.
 func (h *host) open(s toolbox.Servers, rules []string) {
-	h.tools = toolbox.Open(toolbox.Config{Runner: h.runner, Servers: s, Rules: rules, Limits: h.limits, Warn: warn})
+	h.tools = toolbox.Open(toolbox.Config{Runner: h.runner, Servers: s, Functions: h.functions, Labels: h.labels, Rules: rules, Limits: h.limits, Warn: warn})
 	h.closers = append(h.closers, h.tools.Close)
 }
 

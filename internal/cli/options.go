@@ -21,7 +21,8 @@ type scriptOptions struct {
 	memory           string
 	mcp              string
 	ask              []string
-	runID            string // of the parked run that is being resumed
+	egress           egressOptions // of run: a resume has those that the run kept
+	runID            string        // of the parked run that is being resumed
 }
 
 func (o *scriptOptions) addFlags(cmd *cobra.Command) {

@@ -32,8 +32,8 @@ func resumeCommand() *cobra.Command {
 		Use:   "resume RESULT_FILE | RUN_ID",
 		Short: "Answer a paused run, and go on with it",
 		Long: "RESULT_FILE is the object that run or resume printed when it paused, or - for standard input.\n" +
-			"RUN_ID names a run that paddock mcp has parked: see paddock approvals.\n" +
-			"The run keeps its limits and --ask rules. Without --mcp it uses the same file again.",
+			"RUN_ID names a run that paddock mcp has parked, or a request that a firewall holds: see paddock approvals.\n" +
+			"The run keeps its limits, --ask rules and firewall. Without --mcp it uses the same file again.",
 		Example: "  paddock resume paused.json --approve all",
 		Args:    cobra.ExactArgs(1),
 		RunE:    func(cmd *cobra.Command, args []string) error { return o.resume(cmd, args[0]) },
@@ -73,6 +73,8 @@ func (o *resumeOptions) resume(cmd *cobra.Command, path string) error {
 		if token, err = readContinuation(ctx, path); err != nil {
 			return err
 		}
+	} else if held, err := home.LoadHeld(path); err == nil {
+		return o.answerHeld(ctx, held)
 	}
 	h, err := newHost(ctx, limits, true)
 	if err != nil {
@@ -100,6 +102,9 @@ func (o *resumeOptions) resume(cmd *cobra.Command, path string) error {
 		return err
 	}
 	if err := s.Adopt(paused.Labels); err != nil {
+		return o.report(failure(script.CodeContinuation, err))
+	}
+	if err := h.restoreFetch(ctx, paused.Labels); err != nil {
 		return o.report(failure(script.CodeContinuation, err))
 	}
 	answers, err := o.answers(paused.Interruptions)

@@ -33,6 +33,7 @@ func runCommand() *cobra.Command {
 	cmd.Flags().StringVarP(&source, "eval", "e", "", "the program's `SOURCE`, in place of a file")
 	cmd.Flags().StringVar(&input, "input", "", "a JSON `FILE` that becomes the program's global input")
 	options.addFlags(cmd)
+	options.egress.addFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx := cmd.Context()
 		limits, err := options.limits(cmd)
@@ -72,6 +73,9 @@ func (o *scriptOptions) execute(ctx context.Context, req script.Request) error {
 		return err
 	}
 	defer h.close()
+	if err := h.giveFetch(ctx, o.egress, ""); err != nil {
+		return err
+	}
 	h.open(s, o.ask)
 	h.tools.Settle(ctx)
 	return o.finish(ctx, h, h.tools.Run(ctx, req))

@@ -24,6 +24,9 @@ import (
 type Config struct {
 	Runner  *script.Runner
 	Servers Servers
+	// Functions and Labels are the command's own, which every run gets beside the servers'.
+	Functions script.Functions
+	Labels    []string
 	// Rules say which calls wait for approval.
 	Rules []string
 	// Limits are for a run that sets none. Unlike the Runner's, they stay with it
@@ -102,9 +105,14 @@ func (b *Box) Report(ctx context.Context) {
 		b.config.Warn("%v", problem)
 	}
 	tools := b.client.Tools()
+	var own []string
+	for name := range b.config.Functions {
+		global, _, _ := strings.Cut(name, ":") // programs know "fetch:request" as fetch
+		own = append(own, name, global)
+	}
 	for _, rule := range b.config.Rules {
 		matches := func(name string) bool { return approval.Match(rule, name) }
-		if !slices.ContainsFunc(tools, func(t mcpclient.Tool) bool { return slices.ContainsFunc(names(t), matches) }) {
+		if !slices.ContainsFunc(own, matches) && !slices.ContainsFunc(tools, func(t mcpclient.Tool) bool { return slices.ContainsFunc(names(t), matches) }) {
 			b.config.Warn("--ask %q matches no function", rule)
 		}
 	}
@@ -171,15 +179,25 @@ func (b *Box) guard(t mcpclient.Tool) codemode.Tool {
 // Run runs a program with the servers' tools as its functions. Of the servers
 // that are not ready, it waits only for those that the program names.
 func (b *Box) Run(ctx context.Context, req script.Request) *script.Result {
-	req.Labels = append(approval.Labels(b.config.Rules), b.config.Servers.labels()...)
+	req.Labels = slices.Concat(approval.Labels(b.config.Rules), b.config.Servers.labels(), b.config.Labels)
 	if req.Limits == (script.Limits{}) {
 		req.Limits = b.config.Limits
 	}
 	if len(b.config.Servers.Config) > 0 {
 		b.equip(ctx, &req)
 	}
+	req.Functions = b.withOwn(req.Functions)
 	res, _ := b.config.Runner.Run(ctx, req) // the result holds the error
 	return res
+}
+
+func (b *Box) withOwn(functions script.Functions) script.Functions {
+	if len(b.config.Functions) == 0 {
+		return functions
+	}
+	all := maps.Clone(b.config.Functions)
+	maps.Copy(all, functions)
+	return all
 }
 
 // equip gives a request its functions, and the labels by which a resume finds them again.
@@ -243,7 +261,7 @@ func (b *Box) Resume(ctx context.Context, req script.ResumeRequest) *script.Resu
 				Message: "the MCP server " + s.Global + " is not available, so the run still waits: try again later"}}
 		}
 	}
-	req.Functions, req.Labels = b.functions(o, standIns), approval.Labels(b.config.Rules)
+	req.Functions, req.Labels = b.withOwn(b.functions(o, standIns)), approval.Labels(b.config.Rules)
 	res, _ := b.config.Runner.Resume(ctx, req)
 	return res
 }
