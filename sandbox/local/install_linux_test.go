@@ -95,7 +95,7 @@ func TestImageIsUnpackedOnce(t *testing.T) {
 	must(t, named.Close())
 	_, err := sandbox.Open(t.Context(), b, sandbox.Config{Name: "image", Image: "./other.tar"})
 	wantError(t, err, "cannot be changed")
-	must(t, sandbox.Remove(t.Context(), b, "image"))
+	must(t, sandbox.Remove(t.Context(), b, "image", sandbox.RemoveOptions{}))
 	if after := layers(); after != before-1 {
 		t.Errorf("there were %d images, and are %d after the sandbox has gone", before, after)
 	}

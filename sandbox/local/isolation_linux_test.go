@@ -104,7 +104,7 @@ func TestIsolationBySeccomp(t *testing.T) {
 // Of the guest's processes, the workload has a number only for the first of its own namespace.
 func TestIsolationOfTheGuest(t *testing.T) {
 	sb := localtest.Open(t, sandbox.Config{})
-	wantOutput(t, sb, "ls -A /proc/1; echo $PPID; cd /proc; echo [0-9]* | wc -w", "0\n2")
+	wantOutput(t, sb, "ls -A /proc/1; echo $PPID; cd /proc; set -- [0-9]*; echo $#", "0\n2")
 	got := python(t, sb, `
 import ctypes, os, resource
 libc = ctypes.CDLL(None, use_errno=True)
@@ -117,7 +117,7 @@ for name, act in {
     "pin": lambda: os.sched_setaffinity(1, {0}),
     "set a sysctl": lambda: open("/proc/sys/kernel/shmmax", "w"),
     "allow namespaces": lambda: open("/proc/sys/user/max_user_namespaces", "w"),
-    "make a device": lambda: os.mknod("/tmp/whiteout", 0o20600, 0),
+    "make a device": lambda: os.mknod("/tmp/null", 0o20600, os.makedev(1, 3)),
     "touch a device": lambda: os.utime("/dev/null"),
     "replace ptmx": lambda: os.unlink("/dev/ptmx"),
     "open the caller's terminal": lambda: open("/dev/tty"),
@@ -147,7 +147,7 @@ func TestIsolationFromLinksIntoTheGuest(t *testing.T) {
 	for n := range 41 {
 		link := fmt.Sprint("fd", n)
 		_, enterErr := sb.Run(ctx, sandbox.Command{Args: []string{"/bin/true"}, Dir: link})
-		_, runErr := sb.Run(ctx, sandbox.Command{Args: []string{"./" + link + strings.Repeat("/..", 12) + "/usr/bin/true"}})
+		_, runErr := sb.Run(ctx, sandbox.Command{Args: []string{"./" + link + strings.Repeat("/..", 12) + localtest.Config(t).GuestPath}})
 		_, listErr := sb.List(ctx, link)
 		if enterErr == nil || runErr == nil || listErr == nil {
 			t.Errorf("descriptor %d of the guest is within reach: %v, %v, %v", n, enterErr, runErr, listErr)

@@ -108,7 +108,7 @@ func TestWrongGuestIsAnError(t *testing.T) {
 		_, err := sandbox.Open(t.Context(), backendWith(t, func(c *local.Config) { c.GuestPath = program }), sandbox.Config{Name: "never-made"})
 		wantError(t, err, want)
 	}
-	if err := sandbox.Remove(t.Context(), localtest.Backend(t), "never-made"); !errors.Is(err, sandbox.ErrNotFound) {
+	if err := sandbox.Remove(t.Context(), localtest.Backend(t), "never-made", sandbox.RemoveOptions{}); !errors.Is(err, sandbox.ErrNotFound) {
 		t.Errorf("a failed start left a sandbox: %v", err)
 	}
 }
@@ -135,6 +135,6 @@ func TestDamagedSandboxIsNamedAndCanBeRemoved(t *testing.T) {
 			_, err := sandbox.Open(t.Context(), b, sandbox.Config{Name: "damaged"})
 			wantError(t, err, c[2])
 		}
-		must(t, sandbox.Remove(t.Context(), b, "damaged"))
+		must(t, sandbox.Remove(t.Context(), b, "damaged", sandbox.RemoveOptions{}))
 	}
 }

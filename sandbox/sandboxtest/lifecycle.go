@@ -52,7 +52,7 @@ func (s suite) namedKeepsFiles(t *testing.T) {
 	sh(t, sb, "echo work > file; echo tool > /usr/local/bin/tool; rm /usr/bin/tac; chmod 0 file; sleep 70005 >/dev/null 2>&1 &")
 	info, _ := s.info(t, named.Name)
 	equal(t, "it is in use", info.InUse, true)
-	failsSaying(t, "removing it meanwhile", sandbox.Remove(t.Context(), s.Backend, named.Name), "in use")
+	failsSaying(t, "removing it meanwhile", sandbox.Remove(t.Context(), s.Backend, named.Name, sandbox.RemoveOptions{}), "in use")
 	must(t, sb.Close())
 	info, listed := s.info(t, named.Name)
 	equal(t, "it is listed and free", listed && !info.InUse && info.Err == nil && !info.Created.IsZero(), true)
@@ -61,11 +61,11 @@ func (s suite) namedKeepsFiles(t *testing.T) {
 	sb = s.open(t, named)
 	equal(t, "its files", sh(t, sb, "cat file /usr/local/bin/tool; ! test -e /usr/bin/tac"), "work\ntool")
 	equal(t, "its processes", countProcesses(t, sb, "70005"), "0")
-	must(t, errors.Join(sb.Close(), sandbox.Remove(t.Context(), s.Backend, named.Name)))
+	must(t, errors.Join(sb.Close(), sandbox.Remove(t.Context(), s.Backend, named.Name, sandbox.RemoveOptions{})))
 
 	_, err := sandbox.Open(t.Context(), s.Backend, named)
 	failsWith(t, "opening it after its removal", err, sandbox.ErrNotFound)
-	failsWith(t, "removing it again", sandbox.Remove(t.Context(), s.Backend, named.Name), sandbox.ErrNotFound)
+	failsWith(t, "removing it again", sandbox.Remove(t.Context(), s.Backend, named.Name, sandbox.RemoveOptions{}), sandbox.ErrNotFound)
 	_, listed = s.info(t, named.Name)
 	equal(t, "it is listed after its removal", listed, false)
 	equal(t, "a new sandbox of that name", sh(t, s.open(t, sandbox.Config{Name: named.Name}), "ls -A; ls /usr/bin/tac"), "/usr/bin/tac")
@@ -91,7 +91,7 @@ func (s suite) badNames(t *testing.T) {
 	for _, name := range []string{"..", "../x", "a/b", ".hidden", "-f", "a b", "a\n", "é", strings.Repeat("a", 65)} {
 		_, err := sandbox.Open(t.Context(), s.Backend, sandbox.Config{Name: name})
 		failsSaying(t, fmt.Sprintf("opening %q", name), err, "cannot name a sandbox")
-		failsSaying(t, fmt.Sprintf("removing %q", name), sandbox.Remove(t.Context(), s.Backend, name), "cannot name a sandbox")
+		failsSaying(t, fmt.Sprintf("removing %q", name), sandbox.Remove(t.Context(), s.Backend, name, sandbox.RemoveOptions{}), "cannot name a sandbox")
 	}
 }
 

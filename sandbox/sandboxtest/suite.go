@@ -66,7 +66,7 @@ func (s suite) open(t *testing.T, c sandbox.Config) *sandbox.Sandbox {
 // name returns a new name, whose sandbox is removed at the end of the test.
 func (s suite) name(t *testing.T) string {
 	name := "test-" + rand.Text()
-	t.Cleanup(func() { _ = sandbox.Remove(context.Background(), s.Backend, name) })
+	t.Cleanup(func() { _ = sandbox.Remove(context.Background(), s.Backend, name, sandbox.RemoveOptions{}) })
 	return name
 }
 

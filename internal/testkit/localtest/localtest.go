@@ -59,7 +59,7 @@ func Empty(b *local.Backend) {
 	_ = b.Close()
 	infos, _ := sandbox.List(context.Background(), b)
 	for _, info := range infos {
-		_ = sandbox.Remove(context.Background(), b, info.Name)
+		_ = sandbox.Remove(context.Background(), b, info.Name, sandbox.RemoveOptions{})
 	}
 	_, _ = b.Prune()
 }
