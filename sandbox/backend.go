@@ -7,6 +7,8 @@ import (
 	"net"
 
 	"github.com/paddock-sandbox/paddock/egress"
+	"github.com/paddock-sandbox/paddock/internal/channel"
+	"github.com/paddock-sandbox/paddock/snapshot"
 )
 
 // Backend is a place where sandboxes run. The types in this file are for those who
@@ -29,6 +31,32 @@ type Spec struct {
 	Gateway *egress.Gateway
 	// Progress is never nil.
 	Progress func(Progress)
+	// Workspace and System, if set, are what the sandbox's own files must lie on.
+	// Only a [Layerer] is given them.
+	Workspace, System *Layer
+}
+
+// Layer is a read-only part of a snapshot.
+type Layer struct {
+	// Key is fit for a file's name. Layers with one key have the same files.
+	Key string
+	// Write produces the files, in the form that Paddock's guest unpacks.
+	Write func(ctx context.Context, w io.Writer) error
+}
+
+// Layerer is a [Backend] that keeps what a sandbox installs apart from its base, and
+// can start one on layers.
+type Layerer interface {
+	Backend
+	// Base identifies what a sandbox with spec.Image would lie on. A system layer
+	// fits only the base that it was made on.
+	Base(ctx context.Context, spec Spec) (string, error)
+}
+
+// Storer is a [Backend] with a store of its own, for sandboxes that are given none.
+type Storer interface {
+	Backend
+	Snapshots() (*snapshot.Store, error)
 }
 
 // Instance is a running sandbox, safe for concurrent use. Paths are absolute, and
@@ -91,6 +119,22 @@ type Notifier interface {
 type treeMover interface {
 	PackTree(ctx context.Context, path string) (io.ReadCloser, error)
 	UnpackTree(ctx context.Context, path string, write func(io.Writer) error) error
+}
+
+// snapshotter is an [Instance] with Paddock's guest, whose parts can be saved.
+type snapshotter interface {
+	ListPart(ctx context.Context, part channel.Part) (io.ReadCloser, error)
+	PackPart(ctx context.Context, part channel.Part, wanted []byte) (io.ReadCloser, error)
+	RestoreWorkspace(ctx context.Context, write func(io.Writer) error) error
+}
+
+// based is an [Instance] of a [Layerer].
+type based interface{ Base() string }
+
+// cacher is a [Claim] that keeps bytes which may be lost or damaged, for as long as its files.
+type cacher interface {
+	Cached(name string) []byte
+	Cache(name string, data []byte)
 }
 
 // Keeper is a [Backend] that keeps named sandboxes.

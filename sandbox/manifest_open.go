@@ -1,5 +1,3 @@
-//go:build ignore
-
 package sandbox
 
 import (
@@ -13,11 +11,12 @@ import (
 	"strings"
 
 	"github.com/paddock-sandbox/paddock/internal/manifest"
+	"github.com/paddock-sandbox/paddock/internal/statedir"
 )
 
 // manifestState is what a sandbox keeps of its manifest. It is set before the start.
 type manifestState struct {
-	ephemeral []string
+	ephemeral, withheld []string
 	// envErr is why a stored manifest's variables are missing. It stops commands
 	// only, so that the files can still be reached.
 	envErr error
@@ -25,6 +24,11 @@ type manifestState struct {
 
 // ephemeral lists the paths in the workspace that snapshots leave out.
 func (s *Sandbox) ephemeral() []string { return s.manifest.ephemeral }
+
+// Withheld lists the ephemeral entries, by path, and the variables, as $NAME, that a
+// restore has had to go without: their content, value or credential was written out in
+// the manifest, and so was not stored. Giving the manifest again brings them back.
+func (s *Sandbox) Withheld() []string { return slices.Clone(s.manifest.withheld) }
 
 // origin is where the files of a sandbox come from, before its manifest has a say.
 type origin struct {
@@ -60,9 +64,9 @@ func (s *Sandbox) prepareManifest(ctx context.Context, backend Backend, c Config
 		return f, fmt.Errorf("the manifest does not fit that of the snapshot: %w", err)
 	}
 	// An existing name is one whose files are here, or that is rebuilt from its own snapshot.
-	// With From, its manifest is that of the snapshot with the given one on top.
+	// The manifest of a fork is that of its snapshot, with the given one on top.
 	given := m
-	if c.From == "" && c.Manifest != nil {
+	if s.record.Fork == "" && c.Manifest != nil {
 		given = c.Manifest.inner()
 	}
 	if existing := from.kept || from.snapshot != "" && c.From == ""; existing && !bytes.Equal(given.Canonical(), stored.Canonical()) {
@@ -87,6 +91,16 @@ func (s *Sandbox) prepareManifest(ctx context.Context, backend Backend, c Config
 	}
 	if from.snapshot != "" {
 		options.Restored = stored
+	}
+	paths, variables := m.Withheld()
+	for _, name := range variables {
+		paths = append(paths, "$"+name)
+	}
+	s.manifest.withheld = paths
+	if c.Fetch.HostPaths {
+		if state, err := statedir.Default(); err == nil { // without one, there is nothing to hide
+			options.Hidden = []string{state}
+		}
 	}
 	if err = checkEnv(env); err == nil {
 		f.tree, err = m.Fetch(ctx, options)

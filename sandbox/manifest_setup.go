@@ -1,5 +1,3 @@
-//go:build ignore
-
 package sandbox
 
 import (
@@ -62,7 +60,7 @@ func (f *furnishing) setUp(ctx context.Context, backend Backend, c Config, setup
 	if err != nil {
 		return "", err
 	}
-	name := setupPrefix + setup.Key(f.tree, f.s.env, append([]string{base, f.snapshot}, f.s.ephemeral()...)...)
+	name := setupPrefix + setup.Key(f.tree, f.s.env, append([]string{base, f.snapshot, fmt.Sprint(c.Egress.Offline)}, f.s.ephemeral()...)...)
 	release, err := takeTurn(ctx, name, func() { c.Progress(Progress{Step: "waiting for the same setup in another sandbox"}) })
 	if err != nil {
 		return "", err
@@ -74,7 +72,7 @@ func (f *furnishing) setUp(ctx context.Context, backend Backend, c Config, setup
 		return "", fmt.Errorf("the cached setup: %w", err)
 	}
 
-	own := Config{From: f.snapshot, Image: c.Image, Env: f.s.env, Egress: c.Egress, Progress: c.Progress, forSetup: true}
+	own := Config{From: f.snapshot, Image: c.Image, Env: f.s.env, Egress: c.Egress, Progress: c.Progress, Snapshots: c.Snapshots, forSetup: true}
 	own.Egress.Policy = setup.Policy
 	own.Limits = Limits{Memory: c.Limits.Memory, CPUs: c.Limits.CPUs, Processes: c.Limits.Processes, Disk: c.Limits.Disk}
 	s, err := Open(ctx, backend, own)

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/paddock-sandbox/paddock/snapshot"
 )
 
 const recordVersion = 1
@@ -21,6 +23,30 @@ type record struct {
 	// Policy and Manifest are in the formats of their own packages.
 	Policy   json.RawMessage `json:"policy,omitempty"`
 	Manifest json.RawMessage `json:"manifest,omitempty"`
+	// Image and Disk are as they were asked for, to build the sandbox again.
+	Image string `json:"image,omitempty"`
+	Disk  int64  `json:"disk,omitempty"`
+	// Fork is the snapshot that it was forked from, and ForkRef what that was called.
+	Fork    string `json:"fork,omitempty"`
+	ForkRef string `json:"forkRef,omitempty"`
+	// Furnished says that a manifest added to the files that it was created with.
+	Furnished bool `json:"furnished,omitempty"`
+	// Copy describes the files on this machine. A snapshot has the record with only its ID.
+	Copy localCopy `json:"copy,omitzero"`
+}
+
+// localCopy is one of the sets of files that a name has had, here or elsewhere.
+type localCopy struct {
+	ID string `json:"id"`
+	// Head is the name's snapshot that the copy was built from.
+	Head string `json:"head,omitempty"`
+	// Workspace and System are the digests of the read-only layers below its files,
+	// which are parts of the snapshot Below.
+	Below     string `json:"below,omitempty"`
+	Workspace string `json:"workspace,omitempty"`
+	System    string `json:"system,omitempty"`
+	// OtherStore says that it has been opened with a store that is not the back end's.
+	OtherStore bool `json:"otherStore,omitempty"`
 }
 
 func parseRecord(data []byte) (r record, err error) {
@@ -47,17 +73,14 @@ func claim(ctx context.Context, backend Backend, name string, waiting func()) (C
 	return keeper.Claim(ctx, name, waiting)
 }
 
-// claimName takes the sandbox's name, and completes c from what was kept.
-func (s *Sandbox) claimName(ctx context.Context, backend Backend, c *Config) (err error) {
+// claimName takes the sandbox's name, and reads its record, if it has one here.
+func (s *Sandbox) claimName(ctx context.Context, backend Backend, c Config) (err error) {
 	s.claim, err = claim(ctx, backend, c.Name, func() { c.Progress(Progress{Step: "waiting for " + c.Name + ", which is in use"}) })
 	if err != nil {
 		return err
 	}
-	switch data := s.claim.Record(); {
-	case data != nil:
+	if data := s.claim.Record(); data != nil {
 		s.record, err = parseRecord(data)
-	case c.Existing:
-		err = ErrNotFound
 	}
 	if err != nil {
 		return fmt.Errorf("sandbox %s: %w", c.Name, err)
@@ -85,6 +108,7 @@ func (s *Sandbox) updateRecord(change func(*record)) error {
 	data, err := json.Marshal(r)
 	if err == nil && s.claim != nil && !bytes.Equal(data, s.claim.Record()) {
 		err = s.claim.Save(data)
+		s.snaps.changed.Store(true)
 	}
 	if err == nil {
 		s.record = r
@@ -123,17 +147,31 @@ func List(ctx context.Context, backend Backend) ([]Info, error) {
 	return infos, err
 }
 
-// Remove deletes a named sandbox with its files. One that is open is an error.
-func Remove(ctx context.Context, backend Backend, name string) error {
-	ctx, cancel := context.WithCancelCause(ctx)
+// RemoveOptions adjusts [Remove].
+type RemoveOptions struct {
+	// Store is that of [SnapshotConfig]. A sandbox that has had one needs it.
+	Store *snapshot.Store
+}
+
+// Remove deletes a named sandbox with its files, and with its automatic snapshots,
+// from which it would otherwise be rebuilt. Snapshots that were asked for stay. A
+// sandbox that is open is an error.
+func Remove(ctx context.Context, backend Backend, name string, opts RemoveOptions) error {
+	waiting, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	// The guest of an owner that was just killed needs a moment to end.
-	c, err := claim(ctx, backend, name, func() { time.AfterFunc(time.Second, func() { cancel(fmt.Errorf("sandbox %s is in use", name)) }) })
+	c, err := claim(waiting, backend, name, func() { time.AfterFunc(time.Second, func() { cancel(fmt.Errorf("sandbox %s is in use", name)) }) })
 	if err != nil {
 		return err
 	}
-	if c.Record() == nil {
-		return errors.Join(fmt.Errorf("sandbox %s: %w", name, ErrNotFound), c.Release())
+	if r, _ := parseRecord(c.Record()); r.Copy.OtherStore && opts.Store == nil {
+		return errors.Join(fmt.Errorf("sandbox %s has snapshots in another store, from which it would come back: name that store", name), c.Release())
 	}
-	return errors.Join(c.Discard(), c.Release())
+	known, err := forget(ctx, backend, name, opts.Store)
+	if err == nil && !known && c.Record() == nil {
+		err = fmt.Errorf("sandbox %s: %w", name, ErrNotFound)
+	} else if err == nil {
+		err = c.Discard()
+	}
+	return errors.Join(err, c.Release())
 }

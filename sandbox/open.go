@@ -18,10 +18,28 @@ const Workspace = "/workspace"
 type Config struct {
 	// Name makes the sandbox last: the next Open with that name finds its files,
 	// image and policy, but not its processes. One Open holds a name at a time, and
-	// others wait. A name is up to 64 letters, digits, '.', '_' and '-'.
+	// others wait. If its files are gone, it is rebuilt from its latest snapshot.
+	// A name is up to 64 letters, digits, '.', '_' and '-'.
 	Name string
 	// Existing makes a new Name an [ErrNotFound].
 	Existing bool
+
+	// From is a snapshot to start from: its id, or a name for its latest. The sandbox
+	// is a fork, with the snapshot's files and, unless others are given, its image,
+	// manifest and policy. With a Name that exists, it must be what that was forked from.
+	From string
+	// RollBack instead replaces the files of the existing Name with those of From.
+	// Its policy and manifest stay, and its files are saved first: see [Restored].
+	RollBack  bool
+	Snapshots SnapshotConfig
+
+	// Manifest says what a new sandbox starts with. A named one keeps it, and giving
+	// another later is an error. With From, what it adds to or changes in the
+	// snapshot's manifest is put on top of the snapshot.
+	Manifest *Manifest
+	// Fetch says what the manifest may use of the host, also when a restore fetches
+	// its ephemeral entries again.
+	Fetch FetchConfig
 
 	// Image is an OCI image: a registry's reference, or the path of an archive.
 	// The default is up to the back end.
@@ -37,6 +55,12 @@ type Config struct {
 	// Progress, if set, is told of work that may take long. It is called from one
 	// goroutine at a time, and not after Open returns.
 	Progress func(Progress)
+
+	// forSetup marks the sandbox in which a manifest's setup runs. It takes only files
+	// from a snapshot, and takes none by itself.
+	forSetup bool
+	// succeeds is the unnamed sandbox whose place this one takes in a rollback.
+	succeeds *Sandbox
 }
 
 // Progress is a report on a step of [Open].
@@ -50,7 +74,7 @@ type Progress struct {
 // is closed, or reaches its idle or lifetime limit.
 func Open(ctx context.Context, backend Backend, c Config) (_ *Sandbox, err error) {
 	limits := c.Limits.withDefaults(c.Name != "")
-	if err := errors.Join(limits.check(), checkEnv(c.Env)); err != nil {
+	if err := errors.Join(limits.check(), checkEnv(c.Env), c.check()); err != nil {
 		return nil, err
 	}
 	if c.Progress == nil {
@@ -58,30 +82,68 @@ func Open(ctx context.Context, backend Backend, c Config) (_ *Sandbox, err error
 	}
 	s := newSandbox(strings.ToLower(rand.Text()[:16]), c.Name)
 	s.env, s.limits, s.outputAsked = maps.Clone(c.Env), limits, c.Limits.Output != 0
+	s.snaps.backend, s.snaps.config = backend, c
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, s.release())
 		}
 	}()
 	if c.Name != "" {
-		if err := s.claimName(ctx, backend, &c); err != nil {
+		if err := s.claimName(ctx, backend, c); err != nil {
 			return nil, err
 		}
-		backend = s.claim
-	} else if c.Existing {
-		return nil, errors.New("an existing sandbox needs a name")
+	}
+	from, err := s.chooseOrigin(ctx, &c)
+	if err != nil {
+		return nil, err
 	}
 	if err := s.openGateway(c.Egress); err != nil {
 		return nil, err
 	}
-	s.instance, err = backend.Start(ctx, Spec{ID: s.id, Image: c.Image, Limits: limits, Asked: c.Limits, Gateway: s.gateway, Progress: c.Progress})
+	f, err := s.prepareManifest(ctx, backend, from.asSeenBy(c), from.origin)
+	defer f.close()
 	if err != nil {
 		return nil, err
 	}
-	s.limits, s.unenforced = s.instance.Limits()
-	if err := s.updateRecord(func(*record) {}); err != nil {
+	if err := s.startFrom(ctx, c, from, f.snapshot); err != nil {
+		return nil, err
+	}
+	if from.kept {
+		s.recoverPatch(ctx)
+		s.snaps.changed.Store(false)
+	}
+	if err := f.finish(ctx); err != nil {
+		return nil, err
+	}
+	if err := s.settle(ctx, from, f.tree != nil && !f.tree.Empty()); err != nil {
 		return nil, err
 	}
 	s.supervise()
 	return s, nil
+}
+
+func (c Config) check() error {
+	switch {
+	case c.Existing && c.Name == "":
+		return errors.New("an existing sandbox needs a name")
+	case c.RollBack && (c.Name == "" || c.From == ""):
+		return errors.New("a rollback needs a sandbox's name and a snapshot")
+	case c.Snapshots.Keep < 0 || c.Snapshots.When < SnapshotOnStop || c.Snapshots.When > SnapshotNever:
+		return errors.New("the number of snapshots to keep, or the time to take them, is out of range")
+	}
+	return nil
+}
+
+// start starts the back end's instance, on the layers in the record.
+func (s *Sandbox) start(ctx context.Context, c Config) (err error) {
+	backend := s.snaps.backend
+	if s.claim != nil {
+		backend = s.claim
+	}
+	spec := Spec{ID: s.id, Image: c.Image, Limits: s.limits, Asked: c.Limits, Gateway: s.gateway, Progress: c.Progress}
+	spec.Workspace, spec.System = s.layers()
+	if s.instance, err = backend.Start(ctx, spec); err == nil {
+		s.limits, s.unenforced = s.instance.Limits()
+	}
+	return err
 }

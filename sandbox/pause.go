@@ -24,14 +24,20 @@ func (s *Sandbox) gated(ctx context.Context, share int64, work func() error) err
 			return context.Cause(ctx)
 		}
 		defer s.gate.Release(share)
+		s.snaps.changed.Store(true)
 		return work()
 	})
 }
 
 // Pause freezes every process, and the timeouts of commands. Files can still be
 // used, and the idle and lifetime limits still run. Pausing twice is no error.
+// A named sandbox then takes a snapshot: if that fails, it is paused all the same.
 func (s *Sandbox) Pause(ctx context.Context) error {
-	return s.alone(ctx, func() error { return s.setPaused(ctx, true) })
+	if err := s.alone(ctx, func() error { return s.setPaused(ctx, true) }); err != nil || !s.savesOnStop() {
+		return err
+	}
+	_, err := s.take(ctx, shot{})
+	return err
 }
 
 // Resume continues the processes of a paused sandbox.

@@ -33,6 +33,9 @@ func (s *Sandbox) Run(ctx context.Context, cmd Command) (*Result, error) {
 	if res != nil {
 		res.Stdout, res.Stderr = stdout.Bytes(), stderr.Bytes()
 	}
+	if unsaved := s.afterStep(ctx); unsaved != nil {
+		err = errors.Join(err, unsaved)
+	}
 	return res, err
 }
 

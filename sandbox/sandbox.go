@@ -28,6 +28,9 @@ type Sandbox struct {
 	recording sync.Mutex
 	record    record
 
+	manifest manifestState
+	snaps    snapshotState
+
 	// gate is shared by calls that change files or start commands, and is taken
 	// whole to freeze the sandbox.
 	gate  *semaphore.Weighted
@@ -40,12 +43,13 @@ type Sandbox struct {
 	done     chan struct{}
 	closeErr error
 
-	mu        sync.Mutex
-	calls     int       // under way
-	lastCall  time.Time // when the last one ended
-	processes []*Process
-	starting  int // background processes that are not yet listed
-	lastID    int
+	mu           sync.Mutex
+	calls        int       // under way
+	lastCall     time.Time // when the last one ended
+	processes    []*Process
+	starting     int // background processes that are not yet listed
+	lastID       int
+	interpreters int // that are open
 }
 
 func newSandbox(id, name string) *Sandbox {
@@ -73,8 +77,8 @@ func (s *Sandbox) Done() <-chan struct{} { return s.done }
 // Err is nil while the sandbox runs. Then it matches [ErrClosed], and says why.
 func (s *Sandbox) Err() error { return context.Cause(s.life) }
 
-// Close ends every process and every call. A named sandbox keeps its files, and any
-// other loses them. Close may be called again.
+// Close ends every process and every call. A named sandbox keeps its files and takes
+// a snapshot of them, and any other loses them. Close may be called again.
 func (s *Sandbox) Close() error {
 	s.end(nil)
 	return s.closeErr
@@ -88,7 +92,7 @@ func (s *Sandbox) end(cause error) {
 		defer close(s.done)
 		switch {
 		case errors.Is(cause, errStopped): // only the back end's Close can say why
-			s.closeErr = s.release()
+			s.closeErr = errors.Join(s.release(), s.tidySnapshots())
 			s.endLife(fmt.Errorf("%w: %w", ErrClosed, errors.Join(cause, s.closeErr)))
 			return
 		case cause != nil:
@@ -96,7 +100,7 @@ func (s *Sandbox) end(cause error) {
 		default:
 			s.endLife(ErrClosed)
 		}
-		s.closeErr = s.release()
+		s.closeErr = errors.Join(s.lastSnapshot(cause), s.release(), s.tidySnapshots())
 	})
 }
 

@@ -19,7 +19,7 @@ type Retention struct {
 	KeepFor time.Duration
 }
 
-// Prune shortens histories, deletes the snapshots that are then in none, and returns
+// Prune shortens histories, deletes the snapshots that leave them, and returns
 // their ids. At least one rule must be set. [Store.Collect] frees their space.
 func (s *Store) Prune(ctx context.Context, keep Retention) ([]string, error) {
 	if keep.KeepLast == 0 && keep.KeepFor == 0 {
@@ -28,8 +28,8 @@ func (s *Store) Prune(ctx context.Context, keep Retention) ([]string, error) {
 	return s.core().Prune(ctx, snapstore.Retention(keep))
 }
 
-// Forget removes a name and its history, deletes the snapshots that were only in
-// that and are not pinned, and returns their ids.
+// Forget removes a name and its history, deletes those of its snapshots that are not
+// pinned, and returns their ids.
 func (s *Store) Forget(ctx context.Context, name string) ([]string, error) {
 	return s.core().Forget(ctx, name)
 }

@@ -26,9 +26,16 @@ func expectList(t *testing.T, s *snapshot.Store, name string, want ...snapshot.I
 func TestRetention(t *testing.T) {
 	s, store := newStore(t)
 	ctx, dir := t.Context(), folderWith(t, map[string]string{"f": "x"})
-	unnamed, origin, plain := save(t, s, dir, ""), save(t, s, dir, "a"), save(t, s, dir, "a")
+	unnamed, first, plain := save(t, s, dir, ""), save(t, s, dir, "a"), save(t, s, dir, "a")
 	pinned, err := s.Save(ctx, dir, snapshot.SaveOptions{Name: "a", Pinned: true})
-	must(t, errors.Join(err, (*snapstore.Store)(s).SetHead(ctx, "fork", origin.ID, true)))
+	must(t, err)
+	derive := func(name string) snapshot.Info {
+		r, err := (*snapstore.Store)(s).Derive(ctx, snapstore.Label{Name: name, Parent: first.ID, Origin: true})
+		must(t, err)
+		return snapshot.Info{ID: r.ID}
+	}
+	origin := derive("fork")
+	derive(snapstore.TempName("abandoned", time.Now().Add(-time.Minute)))
 	second, last := save(t, s, dir, "a"), save(t, s, dir, "a")
 	forkOld, forkLast := save(t, s, dir, "fork"), save(t, s, dir, "fork")
 	prune := func(keep snapshot.Retention) {
@@ -40,12 +47,12 @@ func TestRetention(t *testing.T) {
 		t.Error("a retention without a rule was accepted")
 	}
 	prune(snapshot.Retention{KeepLast: 1, KeepFor: time.Hour})
-	expectList(t, s, "a", origin, plain, pinned, second, last)
+	expectList(t, s, "a", first, plain, pinned, second, last)
 	prune(snapshot.Retention{Name: "a", KeepLast: 2})
 	expectList(t, s, "a", pinned, second, last)
-	expectList(t, s, "", unnamed, origin, pinned, second, last, forkOld, forkLast)
+	expectList(t, s, "", unnamed, pinned, origin, second, last, forkOld, forkLast)
 	prune(snapshot.Retention{KeepFor: time.Nanosecond})
-	expectList(t, s, "", unnamed, origin, pinned, last, forkLast)
+	expectList(t, s, "", unnamed, pinned, origin, last, forkLast)
 
 	if err := s.Delete(ctx, last.ID); !errors.Is(err, snapshot.ErrInUse) {
 		t.Errorf("deleting the latest: %v", err)

@@ -15,9 +15,9 @@ import (
 	"gocloud.dev/blob"
 
 	"github.com/paddock-sandbox/paddock/internal/fstree"
-	"github.com/paddock-sandbox/paddock/internal/home"
 	"github.com/paddock-sandbox/paddock/internal/snapblob"
 	"github.com/paddock-sandbox/paddock/internal/snapstore"
+	"github.com/paddock-sandbox/paddock/internal/statedir"
 )
 
 // Errors to test for with [errors.Is]. Those of the system, such as ENOSPC, match too.
@@ -73,7 +73,7 @@ func Open(c Config) (*Store, error) {
 		return (*Store)(snapstore.New(snapblob.Bucket{Blobs: c.Bucket}, limits)), nil
 	}
 	if c.Dir == "" {
-		state, err := home.Dir()
+		state, err := statedir.Default()
 		if err != nil {
 			return nil, err
 		}

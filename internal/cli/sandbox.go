@@ -27,9 +27,9 @@ func sandboxCommand() *cobra.Command {
 }
 
 // onBackend makes the work of a command that opens no sandbox.
-func onBackend(work func(ctx context.Context, s *session, args []string) error) func(*cobra.Command, []string) error {
+func onBackend(work func(ctx context.Context, s *session, args []string) error, parts ...sandboxPart) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		return failWith(exitFailed, withBackend(cmd.Context(), nil, func(s *session) error { return work(cmd.Context(), s, args) }))
+		return failWith(exitFailed, withBackend(cmd.Context(), parts, func(s *session) error { return work(cmd.Context(), s, args) }))
 	}
 }
 
@@ -103,13 +103,13 @@ func sandboxInspectCommand() *cobra.Command {
 }
 
 func sandboxRemoveCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "rm NAME...", Aliases: []string{"remove"}, Short: "Delete named sandboxes with their files", Args: cobra.MinimumNArgs(1)}
+	cmd := &cobra.Command{Use: "rm NAME...", Aliases: []string{"remove"}, Short: "Delete named sandboxes with their files and automatic snapshots", Args: cobra.MinimumNArgs(1)}
 	cmd.RunE = onBackend(func(ctx context.Context, s *session, names []string) (err error) {
 		for _, name := range names {
-			err = errors.Join(err, sandbox.Remove(ctx, s.backend, name))
+			err = errors.Join(err, sandbox.Remove(ctx, s.backend, name, sandbox.RemoveOptions{Store: s.config.Snapshots.Store}))
 		}
 		return err
-	})
+	}, storeFlag(cmd))
 	return cmd
 }
 
@@ -131,6 +131,7 @@ func sandboxCopyCommand() *cobra.Command {
 			"As with cp -r, a source goes into a folder that exists, and a source that ends in /. gives its members.",
 		Args: cobra.ExactArgs(2),
 	}
+	parts := []sandboxPart{storeFlag(cmd)}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx := cmd.Context()
 		fromName, from := splitPlace(args[0])
@@ -138,7 +139,7 @@ func sandboxCopyCommand() *cobra.Command {
 		if (fromName == "") == (toName == "") {
 			return errors.New("exactly one side must be NAME:PATH. Write a host's path that has a colon as ./PATH")
 		}
-		return failWith(exitFailed, withNamed(ctx, fromName+toName, nil, func(s *session) error {
+		return failWith(exitFailed, withNamed(ctx, fromName+toName, parts, func(s *session) error {
 			if toName != "" {
 				absolute, err := filepath.Abs(from)
 				if err != nil {

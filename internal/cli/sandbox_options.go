@@ -71,6 +71,7 @@ func (s *session) open(ctx context.Context) (err error) {
 	progress.stop()
 	if err == nil {
 		s.onClose(s.Close)
+		reportRestore(s.Sandbox)
 	}
 	return err
 }

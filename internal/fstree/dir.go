@@ -26,7 +26,7 @@ type fileID struct{ device, inode uint64 }
 type status struct {
 	Entry
 	id             fileID
-	ctime          int64
+	ctime, atime   int64
 	linked, sparse bool
 }
 

@@ -17,7 +17,10 @@ import (
 const opaqueAttribute = "user.overlay.opaque"
 
 // dir is an open folder. Its methods take a single name, and never follow a link.
-type dir struct{ fd int }
+type dir struct {
+	fd    int
+	flags int // for opening the files in and below it
+}
 
 // retry repeats a call that a signal interrupted, as happens on FUSE and NFS.
 func retry(call func() error) error {
@@ -38,7 +41,7 @@ func openat(dirfd int, name string, flags int, mode uint32) (fd int, err error) 
 
 func openDir(path string) (dir, error) {
 	fd, err := openat(unix.AT_FDCWD, path, unix.O_RDONLY|unix.O_DIRECTORY, 0)
-	return dir{fd}, err
+	return dir{fd: fd}, err
 }
 
 // child fails with ENOTDIR for anything but a folder.
@@ -47,7 +50,7 @@ func (d dir) child(name string) (dir, error) {
 	if errors.Is(err, unix.ELOOP) {
 		err = unix.ENOTDIR
 	}
-	return dir{fd}, err
+	return dir{fd, d.flags}, err
 }
 
 func (d dir) close() { _ = unix.Close(d.fd) }
@@ -95,6 +98,7 @@ func statusOf(st *unix.Stat_t) status {
 		Entry:  Entry{Mode: st.Mode & 0o7777, UID: st.Uid, GID: st.Gid, ModTime: Nanos(time.Unix(st.Mtim.Unix()))},
 		id:     fileID{uint64(st.Dev), st.Ino},
 		ctime:  st.Ctim.Nano(),
+		atime:  st.Atim.Nano(),
 		linked: st.Nlink > 1,
 	}
 	switch st.Mode & unix.S_IFMT {
@@ -197,7 +201,7 @@ type file struct{ fd int }
 
 // open does not wait if a FIFO has taken the file's place.
 func (d dir) open(name string) (file, status, error) {
-	f, st, err := openFile(d.fd, name, unix.O_NOFOLLOW)
+	f, st, err := openFile(d.fd, name, unix.O_NOFOLLOW|d.flags)
 	if errors.Is(err, unix.ELOOP) {
 		err = errReplaced
 	}

@@ -188,6 +188,4 @@ func (f file) extent(at, size int64) (start, end int64) { return at, size }
 func (f file) chmod(mode uint32) error                  { return f.Chmod(fileMode(mode)) }
 func (f file) discard()                                 { _ = f.Close() }
 
-func fileClock() int64 { return 0 }
-
-func stampRule(dir, int64) func(*status) bool { return func(*status) bool { return false } }
+func hostStamper(dir) stamper { return func(*status, bool) Stamp { return Stamp{} } }

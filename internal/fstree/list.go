@@ -2,6 +2,7 @@ package fstree
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 )
@@ -14,30 +15,43 @@ import (
 // none while a process that the caller can inspect shares a mapping of it, and none
 // ever on tmpfs, where even the first such write can leave no trace.
 func List(ctx context.Context, w io.Writer, path string, opts PackOptions) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	now := fileClock()
 	root, err := openDir(path)
 	if err != nil {
 		return pathError("open", path, err)
 	}
-	l := &lister{packer: newPacker(ctx, NewListingWriter(w), opts), queue: make(chan *batch, 8), next: &batch{}}
+	return list(ctx, w, stack{upper: &root}, hostStamper(root), opts)
+}
+
+// stack is one folder in the upper and the lower layer of an overlay. Either may be nil.
+type stack struct{ upper, lower *dir }
+
+// stamper gives the stamp of a file. It is made before the first file is looked at.
+type stamper func(st *status, lower bool) Stamp
+
+// list closes root.
+func list(ctx context.Context, w io.Writer, root stack, stamp stamper, opts PackOptions) (err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	l := &lister{packer: newPacker(ctx, NewListingWriter(w), opts), queue: make(chan *batch, 8), spare: make(chan []item, 10), next: &batch{}}
 	var walkErr error
 	go func() {
 		defer close(l.queue)
-		walkErr = l.walk(root, ".")
+		walkErr = l.walk(root, ".", false)
 		l.flush()
 	}()
-	trusted := stampRule(root, now)
 	for b := range l.queue {
 		<-b.done
 		for i := 0; err == nil && i < len(b.items); i++ {
-			if err = l.write(&b.items[i], trusted); err != nil {
+			if err = l.write(&b.items[i], stamp); err != nil {
 				cancel()
 			}
 		}
 		for _, d := range b.finished {
 			d.close()
+		}
+		select {
+		case l.spare <- b.items[:0]:
+		default:
 		}
 	}
 	if err != nil {
@@ -52,84 +66,143 @@ func List(ctx context.Context, w io.Writer, path string, opts PackOptions) error
 type lister struct {
 	*packer
 	queue chan *batch
+	spare chan []item
 	next  *batch
 }
 
 type batch struct {
 	items    []item
-	finished []dir // needed by no later batch
+	finished []*dir // needed by no later batch
 	done     chan struct{}
 }
 
 type item struct {
 	status
-	in         dir
-	name, path string // name is empty once status is known
-	err        error
+	in    *dir // nil once status is known
+	name  string
+	lower bool
+	err   error
 }
 
-const batchItems, batchFolders = 128, 16
+const batchItems, batchFolders = 256, 32
 
 func (l *lister) flush() {
 	b := l.next
-	b.done, l.next = make(chan struct{}), &batch{items: make([]item, 0, batchItems)}
+	b.done, l.next = make(chan struct{}), &batch{}
+	select {
+	case l.next.items = <-l.spare:
+	default:
+	}
 	go func() {
 		defer close(b.done)
 		for i := range b.items {
-			if it := &b.items[i]; it.name != "" {
+			if it := &b.items[i]; it.in != nil {
+				path := it.Path
 				it.status, it.err = it.in.describe(it.name)
+				it.Path = path
 			}
 		}
 	}()
 	l.queue <- b
 }
 
-func (l *lister) enqueue(it item) {
+func (l *lister) enqueue(it item, path string) {
+	it.Path = path
 	if l.next.items = append(l.next.items, it); len(l.next.items) >= batchItems || len(l.next.finished) >= batchFolders {
 		l.flush()
 	}
 }
 
-func (l *lister) walk(d dir, path string) error {
-	defer func() { l.next.finished = append(l.next.finished, d) }()
-	st, list, err := l.read(d, path)
+// walk lists a folder as an overlay would show it. With covers, it takes the place of
+// something else in the lower layer.
+func (l *lister) walk(s stack, path string, covers bool) error {
+	defer func() {
+		for _, d := range []*dir{s.upper, s.lower} {
+			if d != nil {
+				l.next.finished = append(l.next.finished, d)
+			}
+		}
+	}()
+	st, upper, lower, err := l.readStack(s, path)
 	if err != nil {
 		return err
 	}
-	l.enqueue(item{status: st, path: path})
-	for _, m := range list {
-		sub := Join(path, m.name)
-		if err := l.ctx.Err(); err != nil {
-			return err
-		} else if l.skips(sub) {
-			continue
+	st.Opaque = l.Overlay && (st.Opaque || covers)
+	l.enqueue(item{status: st}, path)
+	for len(upper)+len(lower) > 0 {
+		var m member
+		var in stack
+		inUpper := len(lower) == 0 || len(upper) > 0 && upper[0].name <= lower[0].name
+		if len(upper) == 0 || len(lower) > 0 && lower[0].name <= upper[0].name {
+			m, in.lower, lower = lower[0], s.lower, lower[1:]
 		}
-		if m.kind != File {
-			child, err := d.child(m.name)
-			if err == nil {
-				if err := l.walk(child, sub); err != nil {
-					return err
-				}
-				continue
-			} else if !gone(err) {
-				return pathError("open", sub, err)
+		if inUpper {
+			m, in.upper, upper = upper[0], s.upper, upper[1:]
+		}
+		if sub := Join(path, m.name); !l.skips(sub) {
+			if err := l.visit(in, m, sub); err != nil {
+				return err
 			}
 		}
-		l.enqueue(item{in: d, name: m.name, path: sub})
 	}
+	return l.ctx.Err()
+}
+
+func (l *lister) readStack(s stack, path string) (st status, upper, lower []member, err error) {
+	if s.upper == nil {
+		st, lower, err = l.read(*s.lower, path, l.Overlay)
+		return st, nil, lower, err
+	}
+	if st, upper, err = l.read(*s.upper, path, l.Overlay || s.lower != nil); err != nil || s.lower == nil || st.Opaque {
+		return st, upper, nil, err
+	}
+	below, lower, err := l.read(*s.lower, path, l.Overlay)
+	st.Opaque = below.Opaque
+	return st, upper, lower, err
+}
+
+// visit lists a member of the folders in.
+func (l *lister) visit(in stack, m member, path string) error {
+	top := in.upper
+	if top == nil {
+		top = in.lower
+	}
+	if m.kind != File {
+		child, err := top.child(m.name)
+		switch {
+		case gone(err):
+		case err != nil:
+			return pathError("open", path, err)
+		case in.upper == nil:
+			return l.walk(stack{lower: &child}, path, false)
+		case in.lower == nil:
+			return l.walk(stack{upper: &child}, path, false)
+		default:
+			if below, err := in.lower.child(m.name); err == nil {
+				return l.walk(stack{&child, &below}, path, false)
+			} else if !gone(err) {
+				child.close()
+				return pathError("open", path, err)
+			}
+			return l.walk(stack{upper: &child}, path, true)
+		}
+	}
+	l.enqueue(item{in: top, name: m.name, lower: in.upper == nil}, path)
 	return nil
 }
 
-func (l *lister) write(it *item, trusted func(*status) bool) error {
+func (l *lister) write(it *item, stamp stamper) error {
 	switch {
-	case gone(it.err):
+	case it.err != nil && gone(it.err):
 		return nil
 	case it.err != nil:
-		return pathError("read", it.path, it.err)
-	case it.Kind == File && trusted(&it.status):
-		it.Stamp = Stamp{Inode: it.id.inode, ChangeTime: it.ctime}
+		return pathError("read", it.Path, it.err)
+	case it.Kind == Dir && it.in != nil: // it was something else a moment ago
+		return nil
+	case it.Kind == File:
+		it.Stamp = stamp(&it.status, it.lower)
 	}
-	return l.add(it.status, it.path, nil)
+	return l.add(it.status, it.Path, nil)
 }
 
 // PackFiles writes a stream of the files that the listing wanted names, from the
@@ -140,27 +213,46 @@ func PackFiles(ctx context.Context, w io.Writer, path string, wanted io.Reader, 
 	if err != nil {
 		return pathError("open", path, err)
 	}
-	defer root.close()
-	c := cursor{root: root}
-	defer c.close()
+	return packFiles(ctx, w, []dir{root}, wanted, opts)
+}
+
+// packFiles takes each file from the first of roots that has it, and closes them.
+func packFiles(ctx context.Context, w io.Writer, roots []dir, wanted io.Reader, opts PackOptions) error {
+	layers := make([]cursor, len(roots))
+	for i, root := range roots {
+		layers[i].root = root
+		defer root.close()
+		defer layers[i].close()
+	}
 	p := newPacker(ctx, NewWriter(w), opts)
 	p.links = nil
 	for list := NewListingReader(wanted, opts.Limits); ; {
 		e, err := list.Next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return p.w.Close()
 		} else if err != nil {
 			return fmt.Errorf("the list of wanted files: %w", err)
 		}
-		parent, name := Split(e.Path)
-		d, err := c.seek(parent, dir.childAt)
-		if err == nil {
-			err = p.member(d, member{name: name, kind: File}, e.Path)
-		} else if err = pathError("open", parent, err); gone(err) {
-			continue
-		}
-		if err != nil {
+		if err := p.firstOf(layers, e.Path); err != nil {
 			return err
 		}
 	}
+}
+
+func (p *packer) firstOf(layers []cursor, path string) error {
+	parent, name := Split(path)
+	for i := range layers {
+		d, err := layers[i].seek(parent, dir.childAt)
+		if err == nil {
+			var f file
+			var st status
+			if f, st, err = d.open(name); err == nil {
+				return p.file(f, st, path)
+			}
+		}
+		if !gone(err) {
+			return pathError("open", path, err)
+		}
+	}
+	return nil
 }

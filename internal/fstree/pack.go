@@ -77,9 +77,9 @@ func (p *packer) single(path string) error {
 }
 
 // read returns the status of d and its members, sorted.
-func (p *packer) read(d dir, path string) (status, []member, error) {
+func (p *packer) read(d dir, path string, layer bool) (status, []member, error) {
 	st, err := d.stat()
-	if err == nil && p.Overlay && path != "." {
+	if err == nil && layer && path != "." {
 		st.Opaque, err = d.opaque()
 	}
 	if err != nil {
@@ -94,7 +94,7 @@ func (p *packer) read(d dir, path string) (status, []member, error) {
 }
 
 func (p *packer) folder(d dir, path string) error {
-	st, list, err := p.read(d, path)
+	st, list, err := p.read(d, path, p.Overlay)
 	if err == nil {
 		err = p.add(st, path, nil)
 	}

@@ -3,6 +3,7 @@ package fstree
 import (
 	"bufio"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -21,7 +22,7 @@ type Source interface {
 func Copy(w *Writer, src Source) error {
 	for {
 		e, err := src.Next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return nil
 		}
 		if err == nil {
@@ -157,7 +158,7 @@ func (r *Reader) bytes(to []byte, n uint64) []byte {
 }
 
 func (r *Reader) fail(err error) {
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) { // even wrapped, it must not pass for the end mark
 		err = errCut
 	}
 	if r.err == nil {

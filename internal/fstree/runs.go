@@ -29,18 +29,19 @@ func EachRun(r io.Reader, size int64, buf []byte, yield func(at int64, data []by
 			return err
 		}
 		start := 0 // of the data that is not yielded yet
-		for i, end := 0, 0; i < n; i = end {
-			end = min(n, i+blockSize-int((at+int64(i))%blockSize))
+		for i := 0; i < n; {
+			end := min(n, i+blockSize-int((at+int64(i))%blockSize))
 			zero := bytes.Equal(buf[i:end], zeroBlock[:end-i])
-			if !zero {
-				i = end
+			stop := end
+			if zero {
+				stop = i
 			}
-			if (zero || end == n) && start < i {
-				if err := yield(at+int64(start), buf[start:i]); err != nil {
+			if (zero || end == n) && start < stop {
+				if err := yield(at+int64(start), buf[start:stop]); err != nil {
 					return err
 				}
 			}
-			if zero {
+			if i = end; zero {
 				start = end
 			}
 		}

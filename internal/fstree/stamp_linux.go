@@ -4,6 +4,7 @@ package fstree
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"strconv"
 	"time"
@@ -11,23 +12,35 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// fileClock reads the clock that the kernel stamps files with.
-func fileClock() int64 {
-	var t unix.Timespec
-	if unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &t) != nil {
-		return 0
+func hostStamper(root dir) stamper {
+	proc, err := openDir("/proc")
+	if err != nil {
+		return func(*status, bool) Stamp { return Stamp{} }
 	}
-	return t.Nano()
+	defer proc.close()
+	return Live{Root: root.fd, Processes: proc.fd}.stamper()
 }
 
-// stampRule returns which files below root can be stamped by a listing begun at now.
-func stampRule(root dir, now int64) func(*status) bool {
+func (l Live) stamper() stamper {
+	var now unix.Timespec // by the clock that the kernel stamps files with
 	var fs unix.Statfs_t
-	if unix.Fstatfs(root.fd, &fs) != nil || fs.Type == unix.TMPFS_MAGIC {
-		return func(*status) bool { return false }
+	err := errors.Join(unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now), unix.Fstatfs(l.Root, &fs))
+	mapped, mapErr := mappedInodes(dir{fd: l.Processes})
+	inMemory := fs.Type == unix.TMPFS_MAGIC
+	possible := err == nil && mapErr == nil && (!inMemory || l.StrictAtime)
+	return func(st *status, lower bool) Stamp {
+		touched := st.ctime
+		if inMemory {
+			touched = max(touched, st.atime)
+		}
+		switch {
+		case lower:
+			return l.Pristine
+		case possible && settled(touched, now.Nano()) && !mapped[st.id.inode]:
+			return Stamp{Inode: st.id.inode, ChangeTime: touched}
+		}
+		return Stamp{}
 	}
-	mapped := mappedInodes()
-	return func(st *status) bool { return settled(st.ctime, now) && !mapped[st.id.inode] }
 }
 
 // settled reports whether any change after now must give a later time than ctime.
@@ -43,15 +56,28 @@ func settled(ctime, now int64) bool {
 // mappedInodes finds the files that processes share a mapping of. A read-only one
 // counts, since it can be made writable. Devices are not compared, because overlayfs
 // reports two for one file: a false match only costs a read.
-func mappedInodes() map[uint64]bool {
+func mappedInodes(proc dir) (map[uint64]bool, error) {
+	proc, err := proc.child(".")
+	if err != nil {
+		return nil, err
+	}
+	defer proc.close()
+	processes, err := proc.members()
 	inodes := map[uint64]bool{}
-	processes, _ := os.ReadDir("/proc")
+	var maps bytes.Buffer
 	for _, p := range processes {
-		if c := p.Name()[0]; c < '0' || c > '9' {
+		if c := p.name[0]; c < '0' || c > '9' {
 			continue
 		}
-		maps, _ := os.ReadFile("/proc/" + p.Name() + "/maps")
-		for line := range bytes.Lines(maps) {
+		fd, err := openat(proc.fd, p.name+"/maps", unix.O_RDONLY, 0)
+		if err != nil { // it has ended, or is another user's
+			continue
+		}
+		f := os.NewFile(uintptr(fd), "maps")
+		maps.Reset()
+		_, _ = maps.ReadFrom(f)
+		f.Close()
+		for line := range bytes.Lines(maps.Bytes()) {
 			// The fields are addresses, permissions, offset, device, inode and path.
 			if _, rest, _ := bytes.Cut(line, []byte(" ")); len(rest) < 4 || rest[3] != 's' {
 				continue
@@ -62,5 +88,5 @@ func mappedInodes() map[uint64]bool {
 			}
 		}
 	}
-	return inodes
+	return inodes, err
 }

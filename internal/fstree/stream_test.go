@@ -42,7 +42,7 @@ func stream(t testing.TB, entries ...Entry) *bytes.Buffer {
 func entries(r *Reader) (list []Entry, err error) {
 	for {
 		e, err := r.Next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return list, nil
 		} else if err != nil {
 			return list, err

@@ -60,7 +60,7 @@ func Unpack(ctx context.Context, r io.Reader, path string, opts UnpackOptions) e
 func UnpackFrom(ctx context.Context, src Source, path string, opts UnpackOptions) error {
 	u := &unpacker{UnpackOptions: opts, ctx: ctx, src: src, made: map[string]Kind{}, folders: map[string]folder{}}
 	e, err := src.Next()
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
 	if err == nil && e.Path == "." && e.Kind == File {
@@ -76,7 +76,7 @@ func UnpackFrom(ctx context.Context, src Source, path string, opts UnpackOptions
 			e, err = src.Next()
 		}
 	}
-	if finished := u.finishFolders(); err == io.EOF {
+	if finished := u.finishFolders(); errors.Is(err, io.EOF) {
 		return finished
 	}
 	return err
@@ -121,7 +121,7 @@ func (u *unpacker) single(e Entry, path string) error {
 	_, err := u.src.Next()
 	if err == nil {
 		err = fmt.Errorf("%w: there are entries after the file \".\"", ErrInvalid)
-	} else if err == io.EOF {
+	} else if errors.Is(err, io.EOF) {
 		err = pathError("write", path, u.root.rename(temp, name))
 	}
 	if err != nil {

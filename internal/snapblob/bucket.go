@@ -52,7 +52,7 @@ func (b Bucket) Read(ctx context.Context, key string, offset, length int64) ([]b
 func (b Bucket) List(ctx context.Context, prefix string) (objects []Object, err error) {
 	for list := b.Blobs.List(&blob.ListOptions{Prefix: prefix}); ; {
 		o, err := list.Next(ctx)
-		if err == io.EOF {
+		if err == io.EOF { //nolint:errorlint // a wrapped one is a broken connection, and the list is not whole
 			slices.SortFunc(objects, func(a, b Object) int { return strings.Compare(a.Key, b.Key) })
 			return objects, nil
 		} else if err != nil {

@@ -105,7 +105,7 @@ func (f Folder) Read(ctx context.Context, key string, offset, length int64) ([]b
 	}
 	data := make([]byte, max(0, min(length, info.Size()-offset)))
 	n, err := file.ReadAt(data, offset)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
 	return data[:n], ctx.Err()

@@ -1,6 +1,7 @@
 package snapstore
 
 import (
+	"errors"
 	"io"
 	"iter"
 	"slices"
@@ -17,9 +18,9 @@ func Pairs(before, after *Tree) iter.Seq2[Pair, error] {
 		a, b := before.cursor(), after.cursor()
 		x, xErr := a.next()
 		y, yErr := b.next()
-		for x != nil || y != nil || xErr != io.EOF || yErr != io.EOF {
+		for x != nil || y != nil || !errors.Is(xErr, io.EOF) || !errors.Is(yErr, io.EOF) {
 			for _, err := range []error{xErr, yErr} {
-				if err != nil && err != io.EOF {
+				if err != nil && !errors.Is(err, io.EOF) {
 					yield(Pair{}, err)
 					return
 				}

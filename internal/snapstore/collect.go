@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -29,7 +30,7 @@ func (s *Store) Collect(ctx context.Context) (freed int64, err error) {
 	}
 	// Without this wait the notice would name the packs of running saves, and their
 	// children would have to store everything again.
-	if err := s.await(ctx, leaseSave); err != nil {
+	if err := s.awaitSaves(ctx); err != nil {
 		return 0, err
 	}
 	live, marked := frameSet{}, map[string]bool{}
@@ -42,7 +43,7 @@ func (s *Store) Collect(ctx context.Context) (freed int64, err error) {
 			doomed.frames[id], sizes[id] = ^live[id], o.Size
 		}
 	}
-	err = s.announce(ctx, lease, doomed, leaseSave, func() error {
+	err = s.announce(ctx, lease, doomed, func() error {
 		if err := s.mark(ctx, live, marked); err != nil {
 			return err
 		}
@@ -57,6 +58,19 @@ func (s *Store) Collect(ctx context.Context) (freed int64, err error) {
 		err = s.blobs.Delete(ctx, abandoned[i])
 	}
 	return freed, err
+}
+
+// CollectEvery is Collect, unless that has been tried this way within the period.
+func (s *Store) CollectEvery(ctx context.Context, period time.Duration) error {
+	const prefix = "collected/"
+	marks, err := s.blobs.List(ctx, prefix)
+	if err != nil || len(marks) > 0 && time.Since(marks[0].Time).Abs() < period {
+		return err
+	}
+	if err = s.blobs.Put(ctx, prefix+"last"); err == nil {
+		_, err = s.Collect(ctx)
+	}
+	return err
 }
 
 func (s *Store) abandonedNotices(ctx context.Context) ([]string, error) {

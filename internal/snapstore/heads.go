@@ -32,6 +32,19 @@ type Step struct {
 	number uint64
 }
 
+const tempPrefix = "temp:"
+
+// TempName makes a name that [Store.Prune] forgets after a time, in case its owner dies.
+func TempName(unique string, until time.Time) string {
+	return fmt.Sprintf("%s%d:%s", tempPrefix, until.Unix(), unique)
+}
+
+func expired(name string) bool {
+	var until int64
+	_, err := fmt.Sscanf(name, tempPrefix+"%d:", &until)
+	return err == nil && until < time.Now().Unix()
+}
+
 func checkName(name string) error {
 	if name == "" || len(name) > MaxName {
 		return fmt.Errorf("the name %.40q must have 1 to %d bytes", name, MaxName)
@@ -74,8 +87,7 @@ func (s *Store) steps(ctx context.Context, prefix string) (steps []Step, err err
 	return steps, err
 }
 
-// History returns the steps of a name, oldest first. An unknown name has none. After
-// a crash, steps other than the last may name snapshots that are gone.
+// History returns the steps of a name, oldest first. An unknown name has none.
 func (s *Store) History(ctx context.Context, name string) ([]Step, error) {
 	if err := checkName(name); err != nil {
 		return nil, err
@@ -105,29 +117,8 @@ func (s *Store) Heads(ctx context.Context) (heads []Step, err error) {
 
 func isLast(steps []Step, i int) bool { return i+1 == len(steps) || steps[i+1].Name != steps[i].Name }
 
-// SetHead makes an existing snapshot the latest of a name, for a fork or a rollback.
-func (s *Store) SetHead(ctx context.Context, name, id string, origin bool) error {
-	lease, err := s.blobs.Lease(ctx, leaseHead)
-	if err != nil {
-		return err
-	}
-	defer lease.Release()
-	doomed, err := s.notices(ctx)
-	if err != nil {
-		return err
-	}
-	if doomed.all || doomed.snapshots[id] {
-		return fmt.Errorf("%w: %s is being deleted, or a deletion was interrupted and awaits the next collection", ErrNotFound, id)
-	}
-	if _, err := s.Get(ctx, id); err != nil {
-		return err
-	}
-	if err := lease.Check(); err != nil {
-		return err
-	}
-	return s.addStep(ctx, name, id, origin)
-}
-
+// addStep gives a name a snapshot that was just stored, so no snapshot has two steps,
+// and none gets one while it is being deleted.
 func (s *Store) addStep(ctx context.Context, name, id string, origin bool) error {
 	steps, err := s.History(ctx, name)
 	if err != nil {
@@ -135,9 +126,6 @@ func (s *Store) addStep(ctx context.Context, name, id string, origin bool) error
 	}
 	step := Step{Name: name, ID: id, Time: time.Now(), Origin: origin}
 	if n := len(steps); n > 0 {
-		if steps[n-1].ID == id && (steps[n-1].Origin || !origin) {
-			return nil
-		}
 		step.number = steps[n-1].number + 1
 	}
 	return s.blobs.Put(ctx, step.key())

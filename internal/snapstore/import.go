@@ -2,6 +2,7 @@ package snapstore
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -44,7 +45,7 @@ func (v *save) gather(src fstree.Source, exclude []string) (map[string]*Node, er
 	tree := map[string]*Node{".": implied}
 	for {
 		e, err := src.Next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return tree, nil
 		} else if err != nil {
 			return nil, err

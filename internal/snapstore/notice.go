@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"io/fs"
-	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -14,12 +13,12 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/snapblob"
 )
 
-// Deleting is safe beside other work without a lock, and never holds that work up:
+// Collecting is safe beside saves without a lock, and never holds one up:
 //
-//   - Work that adds a reference takes a lease, and then reads the notices. It adds
-//     no reference to what they name.
-//   - Work that deletes posts a notice, and then waits for the leases that exist. It
-//     looks again at what is referred to, and deletes the rest of what it named.
+//   - A save takes a lease, and then reads the notices. It adds no reference to the
+//     frames that they name, and takes nothing from a parent that has one.
+//   - A collection posts a notice, and then waits for the leases that exist. It looks
+//     again at what is referred to, and deletes the rest of what it named.
 //
 // So a reference is either seen in the second look, or never made.
 const (
@@ -27,16 +26,14 @@ const (
 	noticeMagic  = "PDKN\x01"
 
 	leaseSave   = "save"   // may refer to frames
-	leaseHead   = "head"   // may refer to a snapshot
 	leaseDelete = "delete" // may post a notice
 )
 
 type notice struct {
 	// all stands for a notice that cannot be read, or an empty one: on a full disk
 	// that is all that can be written.
-	all       bool
-	frames    frameSet
-	snapshots map[string]bool
+	all    bool
+	frames frameSet
 }
 
 func (n *notice) framesOf(pack packID) uint64 {
@@ -58,9 +55,6 @@ func (n *notice) touches(set frameSet) bool {
 func (n *notice) encode() []byte {
 	e := encoder{b: []byte(noticeMagic)}
 	e.frames(n.frames)
-	for _, id := range slices.Sorted(maps.Keys(n.snapshots)) {
-		e.text(id)
-	}
 	sum := sha256.Sum256(e.b)
 	return append(e.b, sum[:]...)
 }
@@ -73,10 +67,7 @@ func (n *notice) merge(b []byte) {
 	}
 	d := decoder{b: b[len(noticeMagic):end]}
 	n.frames.add(d.frames())
-	for len(d.b) > 0 {
-		n.snapshots[d.text()] = true
-	}
-	n.all = n.all || d.bad
+	n.all = n.all || !d.done()
 }
 
 // notices returns all that is posted.
@@ -85,7 +76,7 @@ func (s *Store) notices(ctx context.Context) (*notice, error) {
 	if err != nil {
 		return nil, err
 	}
-	all := &notice{frames: frameSet{}, snapshots: map[string]bool{}}
+	all := &notice{frames: frameSet{}}
 	for _, key := range slices.DeleteFunc(keys, func(key string) bool { return !isNotice(key) }) {
 		if b, err := s.blobs.Read(ctx, key, 0, maxBlob); err == nil {
 			all.merge(b)
@@ -98,15 +89,15 @@ func (s *Store) notices(ctx context.Context) (*notice, error) {
 
 func isNotice(key string) bool { return strings.HasPrefix(key, noticePrefix+leaseDelete+"-") }
 
-// announce posts n, waits for the leases of a kind, and runs remove.
-func (s *Store) announce(ctx context.Context, lease snapblob.Lease, n *notice, kind string, remove func() error) error {
+// announce posts n, waits for the running saves, and runs remove.
+func (s *Store) announce(ctx context.Context, lease snapblob.Lease, n *notice, remove func() error) error {
 	key := noticePrefix + lease.Name()
 	err := s.blobs.Put(ctx, key, n.encode())
 	if err != nil {
 		err = s.blobs.Put(ctx, key)
 	}
 	if err == nil {
-		err = s.await(ctx, kind)
+		err = s.awaitSaves(ctx)
 	}
 	if err == nil {
 		// After a failure a deletion may still be on its way, so the notice stays.
@@ -119,10 +110,10 @@ func (s *Store) announce(ctx context.Context, lease snapblob.Lease, n *notice, k
 	return errors.Join(err, s.blobs.Delete(ctx, key))
 }
 
-// await waits until the leases of a kind that exist now are gone.
-func (s *Store) await(ctx context.Context, kind string) error {
+// awaitSaves waits for the saves that are running now.
+func (s *Store) awaitSaves(ctx context.Context) error {
 	waiting, err := s.blobs.Leases(ctx)
-	waiting = slices.DeleteFunc(waiting, func(name string) bool { return !strings.HasPrefix(name, kind+"-") })
+	waiting = slices.DeleteFunc(waiting, func(name string) bool { return !strings.HasPrefix(name, leaseSave+"-") })
 	for pause := 2 * time.Millisecond; err == nil && len(waiting) > 0; pause = min(2*pause, time.Second) {
 		select {
 		case <-ctx.Done():

@@ -5,7 +5,9 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"hash/crc32"
+	"io"
 	"io/fs"
 	"runtime"
 	"strings"
@@ -123,6 +125,8 @@ func (s *Store) readPack(ctx context.Context, id packID, offset, length int64) (
 	b, err := s.blobs.Read(ctx, id.key(), offset, length)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = damaged(id.key(), "is missing")
+	} else if errors.Is(err, io.EOF) { // of a connection: it must not pass for the end of a tree
+		err = fmt.Errorf("read %s: %w", id.key(), io.ErrUnexpectedEOF)
 	}
 	return b, err
 }

@@ -3,6 +3,7 @@ package snapstore
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -12,12 +13,13 @@ import (
 
 // plan is one part on its way from a listing to stored pages.
 type plan struct {
-	packer *packer
-	old    *Tree
-	stamps *Stamps // of old, or nil
-	meter  *fstree.Meter
-	shape  shape
-	drafts []draft
+	packer   *packer
+	old      *Tree
+	stamps   *Stamps      // of old, or nil
+	pristine fstree.Stamp // of old
+	meter    *fstree.Meter
+	shape    shape
+	drafts   []draft
 
 	wanted      []*Node
 	wantedBytes int64
@@ -41,9 +43,9 @@ func (p *plan) list(ctx context.Context, src Source) error {
 	nodes := make([]Node, 0, 2*pageAverage)
 	for {
 		e, err := r.Next()
-		if err == io.EOF && p.shape.last != "" {
+		if errors.Is(err, io.EOF) && p.shape.last != "" {
 			return p.draft(nodes)
-		} else if err == io.EOF {
+		} else if errors.Is(err, io.EOF) {
 			return fmt.Errorf("%w: the listing is empty", fstree.ErrInvalid)
 		}
 		if err == nil {
@@ -82,8 +84,8 @@ func (p *plan) draft(nodes []Node) error {
 		if err != nil {
 			return err
 		}
-		if old != nil && p.stamps != nil && n.Stamp != (fstree.Stamp{}) && n.Stamp == p.stamps.pages[page].stamps[at] &&
-			n.Size == old.Size && n.ModTime == old.ModTime {
+		if old != nil && n.Stamp != (fstree.Stamp{}) && n.Size == old.Size && n.ModTime == old.ModTime &&
+			(n.Stamp == p.pristine || p.stamps != nil && n.Stamp == p.stamps.pages[page].stamps[at]) {
 			n.extents = old.extents
 			if err := p.meter.Content(n.Path, dataSize(n.extents)); err != nil {
 				return err
@@ -119,7 +121,7 @@ func (p *plan) read(ctx context.Context, src Source) error {
 	r := fstree.NewReader(contents, p.packer.store.limits)
 	e, err := r.Next()
 	for _, n := range p.wanted {
-		if err != nil && err != io.EOF {
+		if err != nil && !errors.Is(err, io.EOF) {
 			return err
 		} else if err != nil || e.Path != n.Path || e.Kind != fstree.File {
 			n.Kind = 0 // it has vanished from a tree that is not frozen
@@ -135,7 +137,7 @@ func (p *plan) read(ctx context.Context, src Source) error {
 	}
 	if err == nil {
 		return fmt.Errorf("%w: %q was sent and not asked for", fstree.ErrInvalid, e.Path)
-	} else if err != io.EOF {
+	} else if !errors.Is(err, io.EOF) {
 		return err
 	}
 	return nil

@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"sync"
 	"time"
 )
 
@@ -18,13 +16,14 @@ type Retention struct {
 	KeepFor  time.Duration
 }
 
-// Prune drops steps, and deletes the snapshots that were saved under a name, are not
-// pinned, and are now in no history. It returns their ids, and frees no space.
+// Prune drops steps, and deletes their snapshots. For all names, it also forgets the
+// expired ones, and deletes snapshots that a crash has left without their step. It
+// returns the ids, and frees no space.
 func (s *Store) Prune(ctx context.Context, keep Retention) ([]string, error) {
 	if keep.KeepLast < 0 || keep.KeepFor < 0 {
 		return nil, errors.New("a retention cannot be negative")
 	}
-	var steps []Step
+	var steps, drop []Step
 	var orphans []string
 	var err error
 	if keep.Name != "" {
@@ -35,18 +34,19 @@ func (s *Store) Prune(ctx context.Context, keep Retention) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	var drop []Step
 	var newer int
 	var hasOrigin bool
+	inHistory := map[string]bool{}
 	for i, step := range slices.Backward(steps) {
 		if isLast(steps, i) {
 			newer, hasOrigin = 0, false
-		} else if newer >= keep.KeepLast && time.Since(step.Time) >= keep.KeepFor && (hasOrigin || !step.Origin) {
+		}
+		if expired(step.Name) || newer >= max(keep.KeepLast, 1) && time.Since(step.Time) >= keep.KeepFor && (hasOrigin || !step.Origin) {
 			drop = append(drop, step)
 		}
-		newer, hasOrigin = newer+1, hasOrigin || step.Origin
+		newer, hasOrigin, inHistory[step.ID] = newer+1, hasOrigin || step.Origin, true
 	}
-	return s.dropSteps(ctx, drop, orphans, true)
+	return s.drop(ctx, drop, slices.DeleteFunc(orphans, func(id string) bool { return inHistory[id] }), true)
 }
 
 // settledIDs lists snapshots whose saves have ended, and so have their steps if ever.
@@ -60,124 +60,82 @@ func (s *Store) settledIDs(ctx context.Context) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	return ids, s.await(ctx, leaseSave)
+	return ids, s.awaitSaves(ctx)
 }
 
-// Forget removes a name with its whole history, and deletes snapshots as Prune does.
+// Forget removes a name with its history, and deletes the snapshots that are not pinned.
 func (s *Store) Forget(ctx context.Context, name string) ([]string, error) {
 	steps, err := s.History(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	return s.dropSteps(ctx, steps, nil, false)
+	return s.drop(ctx, steps, nil, false)
 }
 
-// dropSteps removes steps, in order. Then it deletes those of their snapshots, and of
-// the candidates, that nothing keeps. A crash in between leaves them to a later Prune.
-func (s *Store) dropSteps(ctx context.Context, steps []Step, candidates []string, keepPinned bool) ([]string, error) {
+// drop removes steps, in order. Then it deletes those of their snapshots, and of the
+// others, that were saved under a name and are neither pinned nor damaged.
+func (s *Store) drop(ctx context.Context, steps []Step, others []string, keepPinned bool) (deleted []string, err error) {
 	for _, step := range steps {
-		candidates = append(candidates, step.ID)
+		others = append(others, step.ID)
 	}
-	if len(candidates) == 0 {
-		return nil, nil
-	}
-	slices.Sort(candidates)
-	pinned, unwanted := map[string]bool{}, map[string]bool{}
-	err := s.eachRecord(ctx, slices.Compact(candidates), func(r *Record) {
+	pinned := map[string]bool{}
+	var unwanted []string
+	err = s.eachRecord(ctx, others, func(r *Record) {
 		if pinned[r.ID] = r.Pinned; r.Name != "" && !r.Pinned {
-			unwanted[r.ID] = true
+			unwanted = append(unwanted, r.ID)
 		}
 	})
 	if err != nil && !errors.Is(err, ErrDamaged) {
 		return nil, err
 	}
 	for _, step := range steps {
-		if keepPinned && pinned[step.ID] {
+		if keepPinned && pinned[step.ID] && !expired(step.Name) {
 			continue
 		}
 		if err := s.blobs.Delete(ctx, step.key()); err != nil {
 			return nil, err
 		}
 	}
-	return s.deleteRecords(ctx, unwanted, func(steps []Step) {
-		for _, step := range steps {
-			delete(unwanted, step.ID)
+	slices.Sort(unwanted)
+	for i, id := range unwanted {
+		if err := s.blobs.Delete(ctx, recordPrefix+id); err != nil {
+			return unwanted[:i], err
 		}
-	})
+	}
+	return unwanted, nil
 }
 
-// Delete removes a snapshot, even a pinned or damaged one, and its steps. It refuses
+// Delete removes a snapshot, even a pinned or damaged one, and its step. It refuses
 // the latest of a name, unless that cannot be restored: the one before takes its place.
 func (s *Store) Delete(ctx context.Context, id string) error {
 	if !validID(id) {
 		return fmt.Errorf("%w: %.80q", ErrNotFound, id)
 	}
-	var own []Step
-	var refusal error
-	broken := sync.OnceValue(func() bool {
-		r, err := s.Get(ctx, id)
-		if err == nil {
-			err = s.Verify(ctx, r)
-		}
-		return errors.Is(err, ErrDamaged) || errors.Is(err, ErrNotFound)
-	})
-	unwanted := map[string]bool{id: true}
-	_, err := s.deleteRecords(ctx, unwanted, func(steps []Step) {
-		own = nil
-		for i, step := range steps {
-			if step.ID != id {
-				continue
-			}
-			if own = append(own, step); isLast(steps, i) && !broken() {
-				refusal = fmt.Errorf("%w: %s is the latest of %q", ErrInUse, id, step.Name)
-				clear(unwanted)
+	r, readErr := s.Get(ctx, id)
+	var steps []Step
+	var err error
+	switch {
+	case errors.Is(readErr, ErrDamaged), errors.Is(readErr, ErrNotFound):
+		steps, err = s.steps(ctx, headPrefix)
+	case readErr != nil:
+		return readErr
+	case r.Name != "":
+		if steps, err = s.History(ctx, r.Name); err == nil && !slices.ContainsFunc(steps, func(step Step) bool { return step.ID == id }) {
+			if _, err = s.settledIDs(ctx); err == nil { // its step may be on its way
+				steps, err = s.History(ctx, r.Name)
 			}
 		}
-	})
-	if err = errors.Join(err, refusal); err != nil {
-		return err
 	}
-	for _, step := range own {
-		if err := s.blobs.Delete(ctx, step.key()); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// deleteRecords deletes what is left of unwanted once spare has seen all steps, before
-// the notice and after it.
-func (s *Store) deleteRecords(ctx context.Context, unwanted map[string]bool, spare func([]Step)) (deleted []string, err error) {
-	look := func() error {
-		steps, err := s.steps(ctx, headPrefix)
-		spare(steps)
-		return err
-	}
-	if len(unwanted) == 0 {
-		return nil, nil
-	}
-	if err := look(); err != nil || len(unwanted) == 0 {
-		return nil, err
-	}
-	lease, err := s.blobs.Lease(ctx, leaseDelete)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	defer lease.Release()
-	err = s.announce(ctx, lease, &notice{snapshots: unwanted}, leaseHead, func() error {
-		if err := look(); err != nil {
+	if i := slices.IndexFunc(steps, func(step Step) bool { return step.ID == id }); i >= 0 {
+		if readErr == nil && isLast(steps, i) && !errors.Is(s.Verify(ctx, r), ErrDamaged) {
+			return fmt.Errorf("%w: %s is the latest of %q", ErrInUse, id, r.Name)
+		}
+		if err := s.blobs.Delete(ctx, steps[i].key()); err != nil {
 			return err
 		}
-		for _, id := range slices.Sorted(maps.Keys(unwanted)) {
-			if err := lease.Check(); err != nil {
-				return err
-			}
-			if err := s.blobs.Delete(ctx, recordPrefix+id); err != nil {
-				return err
-			}
-			deleted = append(deleted, id)
-		}
-		return nil
-	})
-	return deleted, err
+	}
+	return s.blobs.Delete(ctx, recordPrefix+id)
 }

@@ -207,17 +207,17 @@ func TestASaveTakesNothingFromADoomedParent(t *testing.T) {
 	verifyAll(t, s)
 }
 
-func TestPruneBesideAFork(t *testing.T) {
+func TestPruneAndCollectBesideAFork(t *testing.T) {
 	t.Parallel()
-	dir := t.TempDir()
+	dir, empty := twoFiles(t), t.TempDir()
 	interleave(t, func(s *Store) (a, b func(*Store) error, check func()) {
 		old := saveFolder(t, s, dir, Label{Name: "box"})
-		saveFolder(t, s, dir, Label{Name: "box"})
+		saveFolder(t, s, empty, Label{Name: "box"})
 		return func(s *Store) error {
 				_, err := s.Prune(t.Context(), Retention{KeepLast: 1})
-				return err
+				return errors.Join(err, collect(s))
 			}, func(s *Store) error {
-				if err := s.SetHead(t.Context(), "fork", old.ID, true); !errors.Is(err, ErrNotFound) {
+				if _, err := s.Derive(t.Context(), Label{Name: "fork", Parent: old.ID}); !errors.Is(err, ErrNotFound) {
 					return err
 				}
 				return nil

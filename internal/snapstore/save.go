@@ -1,7 +1,6 @@
 package snapstore
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -47,8 +46,9 @@ type Request struct {
 	Label
 	Workspace Input
 	System    *Input
-	// SkipUnchanged returns the parent, if the snapshot would have its trees and Meta.
-	SkipUnchanged bool
+	// Redundant, if set, is asked about a parent that has the same trees. If it says so,
+	// the parent is returned, and nothing is stored.
+	Redundant func(parent *Record) bool
 	// Captured, if set, is called once the sources are no longer needed, which is
 	// before all is stored. It is not called if the save fails before that.
 	Captured func()
@@ -135,7 +135,7 @@ func (v *save) plan(ctx context.Context, in *Input, old *Part, layer bool) (p *p
 	if p.old, err = v.store.Tree(ctx, old); err != nil {
 		return nil, err
 	}
-	if in.Stamps.fit(p.old) {
+	if p.pristine = Pristine(p.old.part.Digest()); in.Stamps.fit(p.old) {
 		p.stamps = in.Stamps
 	}
 	if err := p.list(ctx, in.Source); err != nil {
@@ -181,14 +181,29 @@ func (v *save) run(ctx context.Context, req *Request) (*Saved, error) {
 		}
 		r.System.Base = req.System.Base
 	}
-	if old := v.parent; req.SkipUnchanged && samePart(r.Workspace, old.Workspace) && samePart(r.System, old.System) && bytes.Equal(r.Meta, old.Meta) {
-		// If the parent is being deleted, a new snapshot takes its place.
-		if r.Name == "" || v.store.SetHead(ctx, r.Name, old.ID, req.Origin) == nil {
-			saved.Record = old
-			return saved, nil
-		}
+	if old := v.parent; req.Redundant != nil && samePart(r.Workspace, old.Workspace) && samePart(r.System, old.System) && req.Redundant(old) {
+		saved.Record = old
+		return saved, nil
 	}
 	return saved, v.commit(ctx)
+}
+
+// Derive stores a snapshot with the trees of its parent, without reading them.
+func (s *Store) Derive(ctx context.Context, label Label) (r *Record, err error) {
+	err = s.saving(ctx, label, func(v *save) error {
+		if r = v.record; v.parent.Workspace == nil {
+			if _, err := s.Get(ctx, label.Parent); err != nil {
+				return err
+			}
+			return fmt.Errorf("snapshot %s is caught in a collection: try again when one has finished", label.Parent)
+		}
+		r.Workspace, r.System, r.uses = v.parent.Workspace, v.parent.System, v.parent.uses
+		return v.commit(ctx)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return r, nil
 }
 
 func samePart(a, b *Part) bool {

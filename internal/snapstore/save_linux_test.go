@@ -75,7 +75,7 @@ func TestOnlyWhatChangedIsReadAndStored(t *testing.T) {
 		t.Helper()
 		settle()
 		src := &watched{Folder: Folder{Path: dir}}
-		saved, err := s.Save(t.Context(), Request{Label: Label{Parent: parent.ID}, Workspace: Input{Source: src, Stamps: stamps}, SkipUnchanged: true})
+		saved, err := s.Save(t.Context(), Request{Label: Label{Parent: parent.ID}, Workspace: Input{Source: src, Stamps: stamps}, Redundant: func(*Record) bool { return true }})
 		must(t, err)
 		if !slices.Equal(src.asked, want) || saved.ID != parent.ID && saved.Stored > 80_000 {
 			t.Fatalf("asked for %d files, first %q, and stored %d bytes", len(src.asked), src.asked[:min(3, len(src.asked))], saved.Stored)

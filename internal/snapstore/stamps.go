@@ -3,6 +3,7 @@ package snapstore
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/binary"
 	"errors"
 	"hash/crc32"
 	"io"
@@ -50,6 +51,13 @@ func hashListing(nodes []Node, scratch *encoder) digest {
 	return sha256.Sum256(scratch.b)
 }
 
+// Pristine is the stamp of the files that a live tree has straight from the unpacked
+// part with this digest. A child of that part needs no other stamps for them.
+func Pristine(partDigest string) fstree.Stamp {
+	sum := sha256.Sum256([]byte(partDigest))
+	return fstree.Stamp{Inode: binary.BigEndian.Uint64(sum[:]), ChangeTime: -1 - int64(binary.BigEndian.Uint32(sum[8:]))}
+}
+
 // fit reports whether the stamps are those of t.
 func (s *Stamps) fit(t *Tree) bool {
 	if s == nil || s.tree != t.part.Digest() || len(s.pages) != len(t.pages) {
@@ -93,7 +101,7 @@ func (s *Store) Adopt(ctx context.Context, part *Part, listing io.Reader) (*Stam
 	for liveErr == nil {
 		_, liveErr = list.Next()
 	}
-	if liveErr != io.EOF {
+	if !errors.Is(liveErr, io.EOF) {
 		return nil, liveErr
 	}
 	return stamps, nil

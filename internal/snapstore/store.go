@@ -7,6 +7,7 @@
 //	heads/NAME/STEP  empty: one step in the history of a name (heads.go)
 //	leases/NAME      work in progress (package snapblob)
 //	notices/LEASE    what that work is about to delete (notice.go)
+//	collected/last   empty: its time is that of the last automatic collection
 //
 // A record refers to an index of pages, a page to the chunks of its files (tree.go).
 // Every reference has both the chunk's hash and its place, so reading needs no

@@ -2,6 +2,7 @@ package snapstore
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
@@ -221,7 +222,7 @@ func (t *Tree) All() iter.Seq2[*Node, error] {
 	return func(yield func(*Node, error) bool) {
 		for c := t.cursor(); ; {
 			n, err := c.next()
-			if err == io.EOF || !yield(n, err) || err != nil {
+			if errors.Is(err, io.EOF) || !yield(n, err) || err != nil {
 				return
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/paddock-sandbox/paddock/internal/channel"
 	"github.com/paddock-sandbox/paddock/internal/hostbase"
@@ -62,26 +63,72 @@ func (l *launch) useHost(ctx context.Context) error {
 	})
 	if err == nil && made { // the host has changed, so the older ones are of no use
 		b := l.backend
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		if !b.closed {
-			b.chores.Go(func() {
-				_, _ = b.layers.Prune(b.ids, func(name string) bool { return strings.Contains(name, "-host-") })
-			})
-		}
+		b.later(func() {
+			_, _ = b.layers.Prune(b.ids, func(name string) bool { return strings.Contains(name, "-host-") })
+		})
 	}
 	return err
+}
+
+// later does a chore in the background. Close waits for it.
+func (b *Backend) later(chore func()) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !b.closed {
+		b.chores.Go(chore)
+	}
+}
+
+// hostIdentities remembers the identity for each key, since it takes a while.
+var hostIdentities sync.Map
+
+func hostIdentity(host hostbase.Host) string {
+	identity, known := hostIdentities.Load(host.Key)
+	if !known {
+		identity = host.Identity()
+		hostIdentities.Store(host.Key, identity)
+	}
+	return identity.(string)
+}
+
+const imageLayer = "image-"
+
+// Base implements [sandbox.Layerer].
+func (b *Backend) Base(ctx context.Context, spec sandbox.Spec) (string, error) {
+	if spec.Image == "" {
+		host, err := hostbase.Survey()
+		if err != nil {
+			return "", err
+		}
+		return hostIdentity(host), nil
+	}
+	found, err := b.findImage(ctx, spec.Image, spec.Progress)
+	if err != nil {
+		return "", fmt.Errorf("image %s: %w", spec.Image, err)
+	}
+	return imageLayer + found.ID, nil
+}
+
+// Base asks about the host only now, since a sandbox sees its /usr change.
+func (in *instance) Base() string {
+	if in.base != "" {
+		return in.base
+	}
+	identity, _ := in.backend.Base(context.Background(), sandbox.Spec{}) // without one, the layer fits nowhere
+	return identity
+}
+
+func (b *Backend) findImage(ctx context.Context, ref string, progress func(sandbox.Progress)) (*image.Image, error) {
+	return image.Open(ctx, ref, image.Options{
+		CacheDir: b.path(imagesDir), Refresh: b.config.RefreshImages,
+		Progress: func(step string, done, total int64) { progress(sandbox.Progress{Step: step, Done: done, Total: total}) },
+	})
 }
 
 func (l *launch) useImage(ctx context.Context) (err error) {
 	var found *image.Image
 	find := func() (err error) {
-		found, err = image.Open(ctx, l.kept.Image, image.Options{
-			CacheDir: l.backend.path(imagesDir), Refresh: l.backend.config.RefreshImages,
-			Progress: func(step string, done, total int64) {
-				l.spec.Progress(sandbox.Progress{Step: step, Done: done, Total: total})
-			},
-		})
+		found, err = l.backend.findImage(ctx, l.kept.Image, l.spec.Progress)
 		return err
 	}
 	if l.kept.ImageID == "" {
@@ -90,7 +137,8 @@ func (l *launch) useImage(ctx context.Context) (err error) {
 		}
 		l.kept.ImageID, l.kept.Env = found.ID, found.Env
 	}
-	l.plan.Base, err = l.pin(ctx, "image-"+l.kept.ImageID, func(w io.Writer) error {
+	l.base = imageLayer + l.kept.ImageID
+	l.plan.Base, err = l.pin(ctx, l.base, func(w io.Writer) error {
 		if found == nil { // a named sandbox whose layer someone has deleted
 			if err := find(); err != nil {
 				return err
@@ -107,11 +155,14 @@ func (l *launch) useImage(ctx context.Context) (err error) {
 // Prune deletes the unpacked images and other layers that no sandbox uses, running
 // or named, and returns how many. They are made again when they are needed.
 func (b *Backend) Prune() (int, error) {
-	return b.layers.Prune(b.ids, func(name string) bool {
-		names, err := b.names()
-		return err == nil && !slices.ContainsFunc(names, func(sandbox string) bool {
-			kept, err := b.readKept(sandbox)
-			return err != nil || slices.Contains(kept.Layers, name)
-		})
+	return b.layers.Prune(b.ids, func(name string) bool { return !b.pinned(name) })
+}
+
+// pinned reports whether a named sandbox needs a layer, or might.
+func (b *Backend) pinned(layer string) bool {
+	names, err := b.names()
+	return err != nil || slices.ContainsFunc(names, func(sandbox string) bool {
+		kept, err := b.readKept(sandbox)
+		return err != nil || slices.Contains(kept.Layers, layer)
 	})
 }

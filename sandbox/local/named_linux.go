@@ -133,6 +133,23 @@ func (c *claim) Save(record []byte) error {
 	return errors.Join(dir.Sync(), dir.Close())
 }
 
+func (c *claim) Cached(name string) []byte {
+	data, _ := os.ReadFile(c.path(name))
+	return data
+}
+
+// Cache writes in place: replacing or emptying a file would make ext4 flush it.
+func (c *claim) Cache(name string, data []byte) {
+	f, err := os.OpenFile(c.path(name), os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return
+	}
+	defer f.Close()
+	if _, err := f.Write(data); err == nil {
+		_ = f.Truncate(int64(len(data)))
+	}
+}
+
 func (c *claim) Discard() error {
 	if err := os.Remove(c.path(recordFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err

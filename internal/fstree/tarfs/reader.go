@@ -136,7 +136,7 @@ func (t *Reader) next() (e fstree.Entry, err error) {
 	}
 	t.in.budget = 4 << 20 // archive/tar takes any number of extended headers for one entry
 	h, err := t.tar.Next()
-	if err == io.EOF {
+	if err == io.EOF { //nolint:errorlint // a wrapped one is the input's failure
 		return e, t.finish()
 	} else if err != nil && !errors.Is(err, tar.ErrInsecurePath) {
 		return e, malformed(err)

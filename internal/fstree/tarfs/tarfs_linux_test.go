@@ -52,7 +52,7 @@ func summary(t *testing.T, tarball []byte, opts Options) (lines []string, err er
 	}
 	for r := fstree.NewReader(&b, fstree.Limits{}); ; {
 		e, err := r.Next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return lines, nil
 		}
 		must(t, err)

@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -24,7 +25,7 @@ func Write(ctx context.Context, w io.Writer, src fstree.Source, opts Options) er
 	t := &writer{ctx: ctx, raw: raw, tar: tar.NewWriter(raw), layer: opts.Layer, buf: make([]byte, 128<<10)}
 	for {
 		e, err := src.Next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
 			return err

@@ -1,0 +1,150 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/paddock-sandbox/paddock/internal/approval"
+	"github.com/paddock-sandbox/paddock/internal/fstree"
+	"github.com/paddock-sandbox/paddock/snapshot"
+)
+
+func init() { moreCommands = append(moreCommands, snapshotCommand) }
+
+func snapshotCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "snapshot", Short: "Take, compare, roll back, export and delete snapshots", Args: cobra.NoArgs,
+		Long: "Take, compare, roll back, export and delete snapshots.\n" +
+			"A SNAPSHOT is an id, at least its first six digits, or a sandbox's name for its latest.",
+	}
+	cmd.RunE = func(*cobra.Command, []string) error {
+		return errors.New("give one of create, ls, changes, diff, rollback, export, import, rm, gc and verify")
+	}
+	cmd.AddCommand(
+		snapshotCreateCommand(), snapshotListCommand(), snapshotChangesCommand(), snapshotDiffCommand(), snapshotRollbackCommand(),
+		snapshotExportCommand(), snapshotImportCommand(), snapshotRemoveCommand(), snapshotCollectCommand(), snapshotVerifyCommand(),
+	)
+	return cmd
+}
+
+func snapshotCreateCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "create NAME", Short: "Take a snapshot that stays until it is deleted, and print its id", Args: cobra.ExactArgs(1)}
+	parts := []sandboxPart{storeFlag(cmd)}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return failWith(exitFailed, withNamed(cmd.Context(), args[0], parts, func(s *session) error {
+			info, err := s.Snapshot(cmd.Context())
+			if err == nil {
+				_, err = fmt.Println(info.ID)
+			}
+			return err
+		}))
+	}
+	return cmd
+}
+
+func snapshotRollbackCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "rollback NAME SNAPSHOT", Short: "Give a sandbox the files and packages of a snapshot", Args: cobra.ExactArgs(2),
+		Long: "Give a sandbox the files and packages of a snapshot. Its policy stays, and its present files are saved first.",
+	}
+	cmd.RunE = onBackend(func(ctx context.Context, s *session, args []string) error {
+		s.config.Name, s.config.From, s.config.RollBack = args[0], args[1], true
+		if err := s.open(ctx); err != nil {
+			return err
+		}
+		warn("the files that %s had are snapshot %s", args[0], s.Restored().Previous)
+		return nil
+	}, storeFlag(cmd))
+	return cmd
+}
+
+// comparing completes a command that shows changes.
+func comparing(cmd *cobra.Command, show func(context.Context, *bufio.Writer, []snapshot.Change) error) *cobra.Command {
+	cmd.Use += " {NAME [--since SNAPSHOT] | SNAPSHOT SNAPSHOT}"
+	cmd.Args = cobra.RangeArgs(1, 2)
+	since := cmd.Flags().String("since", "", "compare the sandbox with this `SNAPSHOT` (default: what it was created with)")
+	options := storeFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 2 && (*since != "" || args[0] == "") {
+			return errors.New("give either a name, with or without --since, or two snapshots")
+		}
+		ctx, out := cmd.Context(), bufio.NewWriter(os.Stdout)
+		write := func(changes []snapshot.Change, err error) error {
+			if err != nil {
+				return err
+			}
+			return cmp.Or(show(ctx, out, changes), out.Flush())
+		}
+		if len(args) == 2 {
+			return withStore(ctx, options, func(store *snapshot.Store) error { return write(store.Changes(ctx, args[0], args[1])) })
+		}
+		return failWith(exitFailed, withNamed(ctx, args[0], []sandboxPart{options}, func(s *session) error { return write(s.Changes(ctx, *since)) }))
+	}
+	return cmd
+}
+
+func snapshotChangesCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "changes", Short: "List what was added (A), changed (M) and deleted (D) in the workspace"}
+	asJSON := cmd.Flags().Bool("json", false, "print a JSON array of {path, change}")
+	return comparing(cmd, func(_ context.Context, out *bufio.Writer, changes []snapshot.Change) error {
+		type row struct {
+			Path   string `json:"path"`
+			Change string `json:"change"`
+		}
+		rows := []row{}
+		for _, c := range changes {
+			path, letter, word := c.Path, "M", "changed"
+			if c.Before == nil {
+				letter, word = "A", "added"
+			} else if c.After == nil {
+				letter, word = "D", "deleted"
+			}
+			if cmp.Or(c.After, c.Before).Mode.IsDir() {
+				path += "/"
+			}
+			// A name that would pass for another, or that JSON cannot hold, is quoted.
+			if quoted := strconv.Quote(path); quoted[1:len(quoted)-1] != path {
+				path = quoted
+			}
+			if rows = append(rows, row{path, word}); !*asJSON {
+				_, _ = fmt.Fprintln(out, letter, path) // Flush reports it
+			}
+		}
+		if *asJSON {
+			return printIndented(rows)
+		}
+		return nil
+	})
+}
+
+func snapshotDiffCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "diff", Short: "Print the changes as a patch for git apply"}
+	exclude := cmd.Flags().StringArray("exclude", nil, "leave out this `PATH` of the workspace, and all below it")
+	return comparing(cmd, func(ctx context.Context, out *bufio.Writer, changes []snapshot.Change) error {
+		changes = slices.DeleteFunc(changes, func(c snapshot.Change) bool {
+			return slices.ContainsFunc(*exclude, func(dir string) bool { return fstree.Within(c.Path, path.Clean(dir)) })
+		})
+		if !term.IsTerminal(int(os.Stdout.Fd())) {
+			return snapshot.WriteDiff(ctx, out, changes)
+		}
+		for i := range changes { // a sandbox's files must not steer the terminal
+			var text strings.Builder
+			if err := snapshot.WriteDiff(ctx, &text, changes[i:i+1]); err != nil {
+				return err
+			}
+			_, _ = out.WriteString(approval.Inert(text.String())) // Flush reports it
+		}
+		return nil
+	})
+}

@@ -1,0 +1,328 @@
+package sandbox
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/paddock-sandbox/paddock/internal/channel"
+	"github.com/paddock-sandbox/paddock/internal/snapstore"
+	"github.com/paddock-sandbox/paddock/snapshot"
+)
+
+// SnapshotConfig says where a sandbox's snapshots go, and which it takes by itself.
+type SnapshotConfig struct {
+	// Store defaults to the back end's: for local, a folder in its own.
+	Store *snapshot.Store
+	When  SnapshotTime
+	// Keep is how many of its newest automatic snapshots a sandbox keeps at least.
+	// Zero means 20. Those of a sandbox without a name are deleted when it closes.
+	Keep int
+	// Copy gives a fork its own copy of the workspace, which takes time and counts
+	// towards its disk. By default large workspaces are shared, below an overlay, where
+	// renaming one of their folders gives EXDEV, and a write breaks a hard link.
+	Copy bool
+}
+
+// SnapshotTime is when a sandbox takes a snapshot by itself, if anything has changed.
+type SnapshotTime int
+
+const (
+	// SnapshotOnStop is when a named sandbox is paused, is closed, or reaches its idle
+	// or lifetime limit. Any sandbox also saves what its manifest made, for [Sandbox.Changes].
+	SnapshotOnStop SnapshotTime = iota
+	// SnapshotEachStep is also after each Run, cell and patch, with or without a name.
+	SnapshotEachStep
+	// SnapshotNever leaves only the snapshots that calls ask for.
+	SnapshotNever
+)
+
+// ErrConflict is matched by the error for a snapshot of a named sandbox that has
+// meanwhile been saved from elsewhere. The files are kept as a snapshot without a
+// name, which the error gives, and the next [Open] follows the other.
+var ErrConflict = errors.New("the sandbox has been saved from another machine")
+
+// snapshotState is what a sandbox knows of its snapshots.
+type snapshotState struct {
+	backend  Backend
+	config   Config
+	restored Restored
+	// changed is set once anything may have changed since the sandbox was opened.
+	changed atomic.Bool
+	last    atomic.Value // the id of the snapshot that the files last equalled
+
+	// mu is held while one is taken, and guards the rest. It comes before the gate.
+	mu     sync.Mutex
+	head   string // the name's latest, as far as this copy has a right to follow it
+	stamps [2]*snapstore.Stamps
+	temp   string // the name in the store of a sandbox without one
+	origin string // what a sandbox without a name began with: "" for nothing
+	pruned bool
+	// handedOver says that the next Open takes the last snapshot.
+	handedOver bool
+}
+
+// noOrigin stands for a beginning that was not saved.
+const noOrigin = "?"
+
+var stampNames = [2]string{"workspace.stamps", "system.stamps"}
+
+// notSystem is the log of patches, which has old contents of ephemeral files.
+var notSystem = []string{"root/var/lib/paddock/patches"}
+
+func (c Config) store(backend Backend) (*snapshot.Store, error) {
+	if c.Snapshots.Store != nil {
+		return c.Snapshots.Store, nil
+	} else if storer, ok := backend.(Storer); ok {
+		return storer.Snapshots()
+	}
+	return nil, unsupported("keep snapshots unless it is given a store")
+}
+
+func (s *Sandbox) store() (*snapstore.Store, error) {
+	store, err := s.snaps.config.store(s.snaps.backend)
+	return (*snapstore.Store)(store), err
+}
+
+// Snapshot saves the workspace, without its ephemeral entries, and what has been
+// installed. The sandbox is frozen while its files are read. The snapshot is pinned:
+// it stays until it is deleted from the store.
+func (s *Sandbox) Snapshot(ctx context.Context) (snapshot.Info, error) {
+	return s.describe(ctx, shot{pinned: true})
+}
+
+// snapshotAs saves a sandbox without a name as the latest of one, and without its record.
+func (s *Sandbox) snapshotAs(ctx context.Context, name string) (snapshot.Info, error) {
+	return s.describe(ctx, shot{as: name})
+}
+
+func (s *Sandbox) describe(ctx context.Context, how shot) (snapshot.Info, error) {
+	id, err := s.take(ctx, how)
+	if err != nil {
+		return snapshot.Info{}, err
+	}
+	store, _ := s.store() // take has had it
+	return (*snapshot.Store)(store).Get(ctx, id)
+}
+
+// LastSnapshot returns the id of the latest snapshot that the sandbox took, or else of
+// the one that it started from, or else nothing. It also works after Close.
+func (s *Sandbox) LastSnapshot() string {
+	id, _ := s.snaps.last.Load().(string)
+	return id
+}
+
+// afterStep ends a call that ran code or applied a patch. No gate may be held.
+func (s *Sandbox) afterStep(ctx context.Context) error {
+	if c := s.snaps.config; c.Snapshots.When != SnapshotEachStep || c.forSetup || ctx.Err() != nil || s.Err() != nil {
+		return nil
+	}
+	_, err := s.take(ctx, shot{})
+	return err
+}
+
+// automatic reports whether the sandbox may, and can, take snapshots by itself.
+func (s *Sandbox) automatic() bool {
+	_, able := s.instance.(snapshotter)
+	_, stores := s.snaps.backend.(Storer)
+	c := s.snaps.config
+	return able && (stores || c.Snapshots.Store != nil) && c.Snapshots.When != SnapshotNever && !c.forSetup
+}
+
+func (s *Sandbox) savesOnStop() bool { return s.name != "" && s.automatic() }
+
+// shot describes a snapshot to take. The zero value is an automatic one.
+type shot struct {
+	pinned, origin bool
+	as             string
+	// aside keeps the snapshot out of the name's history.
+	aside bool
+	// keepAll prunes nothing, since the caller is about to use an older snapshot.
+	keepAll bool
+}
+
+// take freezes the sandbox and saves it.
+func (s *Sandbox) take(ctx context.Context, how shot) (id string, err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(s.life, cancel)()
+	err = s.call(func() error {
+		s.snaps.mu.Lock()
+		defer s.snaps.mu.Unlock()
+		if s.gate.Acquire(ctx, wholeGate) != nil {
+			return context.Cause(ctx)
+		}
+		wasPaused := s.Paused()
+		thaw := sync.OnceValue(func() error {
+			defer s.gate.Release(wholeGate)
+			return s.setPaused(context.WithoutCancel(ctx), wasPaused)
+		})
+		if err = s.setPaused(ctx, true); err == nil {
+			id, err = s.save(ctx, how, func() { _ = thaw() })
+		}
+		return errors.Join(err, thaw())
+	})
+	return id, err
+}
+
+// stopTime bounds the last snapshot, since Close has no context.
+const stopTime = 15 * time.Minute
+
+// lastSnapshot saves a sandbox that is closing. It does not wait for the gate, which
+// calls may hold until the back end has gone.
+func (s *Sandbox) lastSnapshot(cause error) error {
+	s.snaps.mu.Lock()
+	defer s.snaps.mu.Unlock()
+	var limit *LimitError
+	if !s.savesOnStop() || s.snaps.handedOver || cause != nil && !errors.As(cause, &limit) || !s.snaps.changed.Load() && s.snaps.head != "" {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), stopTime)
+	defer cancel()
+	if pauser, ok := s.instance.(Pauser); ok && !s.Paused() {
+		if err := pauser.Pause(ctx); err != nil {
+			return fmt.Errorf("freeze the sandbox for its snapshot: %w", err)
+		}
+	}
+	_, err := s.save(ctx, shot{}, nil)
+	return err
+}
+
+// save needs snaps.mu, and a sandbox in which nothing runs until captured is called.
+func (s *Sandbox) save(ctx context.Context, how shot, captured func()) (id string, err error) {
+	guest, ok := s.instance.(snapshotter)
+	if !ok {
+		return "", unsupported("take snapshots")
+	}
+	store, err := s.store()
+	if err != nil {
+		return "", err
+	}
+	label, steps, conflict, err := s.label(ctx, store, how)
+	if err != nil {
+		return "", fmt.Errorf("take a snapshot: %w", err)
+	}
+	req := snapstore.Request{Label: label, Workspace: s.input(guest, false), Captured: captured}
+	if layered, ok := s.instance.(based); ok {
+		system := s.input(guest, true)
+		system.Base, req.System = layered.Base(), &system
+	}
+	if !how.pinned && !how.origin && how.as == "" {
+		req.Redundant = func(parent *snapstore.Record) bool {
+			inHistory := len(steps) > 0 && steps[len(steps)-1].ID == parent.ID
+			return (inHistory || label.Name == "") && sameSandbox(parent.Meta, label.Meta)
+		}
+	}
+	saved, err := store.Save(ctx, req)
+	if err != nil {
+		return "", fmt.Errorf("take a snapshot: %w", err)
+	}
+	s.snaps.last.Store(saved.ID)
+	s.keepStamps(saved.WorkspaceStamps, saved.SystemStamps)
+	switch keep := cmp.Or(s.snaps.config.Snapshots.Keep, 20); {
+	case conflict != "":
+		return saved.ID, fmt.Errorf("%w: the latest of %s is %s, and the files here are kept as snapshot %s", ErrConflict, s.name, conflict, saved.ID)
+	case label.Name == "" || how.as != "":
+	case !how.pinned && !how.keepAll && len(steps) >= keep+keep/2: // some at a time, to make it rare
+		s.snaps.pruned = true
+		_, _ = store.Prune(ctx, snapstore.Retention{Name: label.Name, KeepLast: keep}) // the next one tries again
+		fallthrough
+	default:
+		s.snaps.head = saved.ID
+	}
+	return saved.ID, nil
+}
+
+// label says where a snapshot goes, and returns that history. If another copy of the
+// sandbox has added to it, conflict is that snapshot, and this one stays out.
+func (s *Sandbox) label(ctx context.Context, store *snapstore.Store, how shot) (l snapstore.Label, steps []snapstore.Step, conflict string, err error) {
+	l = snapstore.Label{Name: s.name, Parent: s.LastSnapshot(), Pinned: how.pinned, Origin: how.origin}
+	if how.as != "" {
+		l.Name = how.as
+		return l, nil, "", nil
+	}
+	r := s.currentRecord()
+	if l.Meta, err = r.meta(r.Copy.ID); err != nil {
+		return l, nil, "", err
+	}
+	if s.name == "" && !how.pinned {
+		s.snaps.temp = cmp.Or(s.snaps.temp, snapstore.TempName(s.id, time.Now().Add(s.limits.Lifetime).AddDate(0, 0, 1)))
+		l.Name = s.snaps.temp
+	}
+	if l.Name != "" && !how.aside {
+		steps, err = store.History(ctx, l.Name)
+	}
+	if n := len(steps); n > 0 && s.name != "" && steps[n-1].ID != s.snaps.head {
+		var own bool
+		if own, err = r.Copy.made(ctx, store, steps[n-1].ID); !own {
+			conflict = steps[n-1].ID
+		}
+	}
+	if conflict != "" || how.aside {
+		l.Name, l.Pinned, l.Origin = "", true, false
+	}
+	return l, steps, conflict, err
+}
+
+// meta is the record as a snapshot has it, with the copy that took that, if one did.
+func (r record) meta(copyID string) ([]byte, error) {
+	r.Copy = localCopy{ID: copyID}
+	return json.Marshal(r)
+}
+
+// sameSandbox compares two snapshots' records, whichever copies took them.
+func sameSandbox(a, b []byte) bool {
+	var plain [2][]byte
+	for i, meta := range [][]byte{a, b} {
+		r, err := parseRecord(meta)
+		if err != nil {
+			return false
+		}
+		plain[i], _ = r.meta("") // it has just been JSON
+	}
+	return bytes.Equal(plain[0], plain[1])
+}
+
+// livePart is a part of a running sandbox, as the source of a save.
+type livePart struct {
+	guest snapshotter
+	part  channel.Part
+}
+
+func (p livePart) List(ctx context.Context) (io.ReadCloser, error) {
+	return p.guest.ListPart(ctx, p.part)
+}
+
+func (p livePart) Contents(ctx context.Context, wanted []byte) (io.ReadCloser, error) {
+	return p.guest.PackPart(ctx, p.part, wanted)
+}
+
+func (s *Sandbox) input(guest snapshotter, system bool) snapstore.Input {
+	i, below, exclude := 0, s.currentRecord().Copy.Workspace, s.ephemeral()
+	if system {
+		i, below, exclude = 1, s.currentRecord().Copy.System, notSystem
+	}
+	if cache, ok := s.claim.(cacher); ok && s.snaps.stamps[i] == nil {
+		s.snaps.stamps[i], _ = snapstore.DecodeStamps(cache.Cached(stampNames[i])) // without them, all is read
+	}
+	pristine := snapstore.Pristine(below)
+	part := channel.Part{System: system, Exclude: exclude, Inode: pristine.Inode, ChangeTime: pristine.ChangeTime}
+	return snapstore.Input{Source: livePart{guest, part}, Stamps: s.snaps.stamps[i]}
+}
+
+func (s *Sandbox) keepStamps(workspace, system *snapstore.Stamps) {
+	s.snaps.stamps = [2]*snapstore.Stamps{workspace, system}
+	cache, ok := s.claim.(cacher)
+	for i, stamps := range s.snaps.stamps {
+		if ok && stamps != nil {
+			cache.Cache(stampNames[i], stamps.Encode())
+		}
+	}
+}
