@@ -1,5 +1,5 @@
-// Command bench measures Paddock beside the npm package run, and prints the
-// table of docs/performance.md. Start it with bench/run.
+// Command script measures scripts beside the npm package run, and prints the
+// table of docs/performance.md. Start it with: bench/run script
 package main
 
 import (
