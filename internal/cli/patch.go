@@ -1,0 +1,103 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/paddock-sandbox/paddock/internal/patch"
+	"github.com/paddock-sandbox/paddock/sandbox"
+)
+
+func init() { moreCommands = append(moreCommands, patchCommand) }
+
+func patchCommand() *cobra.Command {
+	var check, undo, log bool
+	cmd := &cobra.Command{
+		Use:   "patch NAME [--check | --log | --undo [ID]]",
+		Short: "Apply the patch on standard input to a sandbox's workspace",
+		Long: `Applies a V4A patch ("*** Begin Patch") or a unified diff to the workspace of a named
+sandbox, and prints what changed. It changes all the files or none, and exits 1 if it cannot.`,
+		Args: cobra.RangeArgs(1, 2),
+	}
+	cmd.Flags().BoolVar(&check, "check", false, "print what would change, and change nothing")
+	cmd.Flags().BoolVar(&undo, "undo", false, "undo the patch with the ID after NAME, or else the latest")
+	cmd.Flags().BoolVar(&log, "log", false, "list the patches that were applied")
+	cmd.MarkFlagsMutuallyExclusive("check", "undo", "log")
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		ctx, id := cmd.Context(), 0
+		var text []byte
+		if len(args) == 2 {
+			if !undo {
+				return errors.New("give the patch on standard input: only --undo takes a second argument")
+			}
+			if id, err = strconv.Atoi(args[1]); err != nil || id < 1 {
+				return fmt.Errorf("%q is not the ID of a patch: --log lists them", args[1])
+			}
+		}
+		if !undo && !log { // before the name is taken, which a command that feeds the pipe may need
+			if text, err = readText(ctx, "-", patch.MaxPatchBytes); err != nil {
+				return failWith(exitFailed, err)
+			}
+		}
+		return failWith(exitFailed, withNamed(ctx, args[0], nil, func(s *session) (err error) {
+			var p *sandbox.Patch
+			switch {
+			case log:
+				return printPatchLog(ctx, s.Sandbox)
+			case check:
+				p = new(sandbox.Patch)
+				p.Files, err = s.CheckPatch(ctx, string(text))
+			case undo:
+				p, err = s.UndoPatch(ctx, id)
+			default:
+				p, err = s.ApplyPatch(ctx, string(text))
+			}
+			switch {
+			case err != nil:
+				return err
+			case check:
+				printPatch("the patch would apply", p.Files)
+			case undo:
+				printPatch(fmt.Sprint("undid patch ", p.ID), p.Files)
+			default:
+				printPatch(fmt.Sprint("applied patch ", p.ID), p.Files)
+			}
+			return nil
+		}))
+	}
+	return cmd
+}
+
+func printPatchLog(ctx context.Context, sb *sandbox.Sandbox) error {
+	patches, err := sb.Patches(ctx)
+	for _, p := range patches {
+		title := fmt.Sprintf("patch %d, %s", p.ID, p.Time.Local().Format(time.DateTime))
+		if p.Undone {
+			title += ", undone"
+		}
+		printPatch(title, p.Files)
+	}
+	return err
+}
+
+func printPatch(title string, files []sandbox.PatchedFile) {
+	show := func(name string) string {
+		if quoted := strconv.Quote(name); quoted[1:len(quoted)-1] != name {
+			return quoted
+		}
+		return name
+	}
+	fmt.Println(title)
+	for _, f := range files {
+		name := show(f.Path)
+		if f.From != "" {
+			name = show(f.From) + " -> " + name
+		}
+		fmt.Printf("  %-6s  %s  +%d -%d\n", f.Op, name, f.Added, f.Removed)
+	}
+}
