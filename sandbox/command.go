@@ -102,6 +102,9 @@ func checkEnv(env map[string]string) error {
 
 // prepare checks a command, and completes its folder and environment.
 func (s *Sandbox) prepare(cmd Command) (_ Command, err error) {
+	if err := s.manifest.envErr; err != nil {
+		return cmd, err
+	}
 	if len(cmd.Args) == 0 || cmd.Args[0] == "" {
 		return cmd, errors.New("the command names no program")
 	}
