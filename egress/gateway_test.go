@@ -161,6 +161,18 @@ func TestOneSandboxIsBounded(t *testing.T) {
 	get(greedy.client(false), "https://api.test/").want(t, 429, "too many")
 }
 
+func TestRepliesThatAreNotTakenAreBounded(t *testing.T) {
+	r := newRig(t, `allow: {a.test: [{response: {statusCode: 200, contentType: a/b, body: open`+strings.Repeat("x", 100_000)+`}}]}`, Config{Limits: Limits{Connections: 1, Requests: 1}})
+	c := r.client(true)
+	c.Transport.(*http.Transport).HTTP2 = &http.HTTP2Config{MaxReceiveBufferPerStream: 1024}
+	for range cap(r.handlers) {
+		r.stream(c, "https://a.test/")
+	}
+	if a := get(c, "https://a.test/"); a.err == nil {
+		t.Error("one more was served")
+	}
+}
+
 func TestAFloodOfQueriesIsSlowedDown(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g, start := must(NewGateway(Config{})), time.Now()

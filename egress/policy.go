@@ -13,6 +13,7 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/egress/hostname"
@@ -202,6 +203,9 @@ func (p Policy) Warnings() (all []string) {
 				if h.literalCredential() {
 					warn(r.place, "the value of %s is stored with the policy; write ${secret:NAME} instead", h.name)
 				}
+			}
+			if r.match != nil && slices.ContainsFunc(r.match.Method, func(m string) bool { return m != strings.ToUpper(m) }) {
+				warn(r.place, "clients send methods in upper case, which this rule does not match")
 			}
 			if r.headers != nil && r.action == ActionTransform && d.pattern.AnyName() {
 				warn(r.place, "its headers go to any host that the sandbox chooses")

@@ -166,6 +166,7 @@ func TestWarnings(t *testing.T) {
 		`allow: {a.test: [{transform: [{headers: {X-Api-Key: abcdefghi}}]}]}`: "stored with the policy",
 		`allow: {"*": [{transform: [{headers: {A: "${secret:A}"}}]}]}`:        "any host",
 		`{allow: [a.test], subnets: {allow: [8.8.8.8/8]}}`:                    "all of 8.0.0.0/8",
+		`allow: {a.test: [{match: {method: [get]}, ask: true}, {ask: true}]}`: "upper case",
 		`deny: [a.test]`: "nothing is allowed",
 	} {
 		if got := mustParse(t, policy).Warnings(); len(got) != 1 || !strings.Contains(got[0], want) {

@@ -60,6 +60,7 @@ func snapshotRollbackCommand() *cobra.Command {
 	}
 	cmd.RunE = onBackend(func(ctx context.Context, s *session, args []string) error {
 		s.config.Name, s.config.From, s.config.RollBack = args[0], args[1], true
+		s.config.Egress.Offline = true
 		if err := s.open(ctx); err != nil {
 			return err
 		}

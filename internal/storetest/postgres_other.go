@@ -3,6 +3,8 @@
 package storetest
 
 import (
+	"crypto/tls"
+	"net/netip"
 	"testing"
 
 	"github.com/paddock-sandbox/paddock/internal/testkit"
@@ -13,4 +15,11 @@ func StartPostgres(t testing.TB) (url string) {
 	t.Helper()
 	testkit.Need(t, false, "PostgreSQL on Unix")
 	return ""
+}
+
+// StartPostgresTLS does as [StartPostgres].
+func StartPostgresTLS(t testing.TB, _ *tls.Certificate) netip.AddrPort {
+	t.Helper()
+	StartPostgres(t)
+	return netip.AddrPort{}
 }

@@ -3,6 +3,11 @@
 package storetest
 
 import (
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"net"
+	"net/netip"
 	"os"
 	"os/exec"
 	"os/user"
@@ -20,6 +25,26 @@ import (
 // only, and returns the URL of an empty database for its superuser. The URL has
 // a query, so "&user=name" or "&dbname=name" can be added. No role needs a password.
 func StartPostgres(t testing.TB) (url string) {
+	t.Helper()
+	return "postgres:///postgres?host=" + startPostgres(t, nil, "-p", "5432", "-c", "listen_addresses=") + "&port=5432&user=postgres&sslmode=disable"
+}
+
+// StartPostgresTLS is StartPostgres on a loopback port, where the server offers TLS.
+func StartPostgresTLS(t testing.TB, cert *tls.Certificate) netip.AddrPort {
+	t.Helper()
+	key, err := x509.MarshalPKCS8PrivateKey(cert.PrivateKey)
+	must(t, err)
+	free, err := net.Listen("tcp4", "127.0.0.1:0")
+	must(t, err)
+	must(t, free.Close())
+	addr := netip.MustParseAddrPort(free.Addr().String())
+	startPostgres(t, map[string]*pem.Block{"server.crt": {Type: "CERTIFICATE", Bytes: cert.Certificate[0]}, "server.key": {Type: "PRIVATE KEY", Bytes: key}},
+		"-p", strconv.Itoa(int(addr.Port())), "-c", "listen_addresses=127.0.0.1", "-c", "ssl=on")
+	return addr
+}
+
+// startPostgres puts files in the data folder, and returns the folder of the socket.
+func startPostgres(t testing.TB, files map[string]*pem.Block, options ...string) string {
 	t.Helper()
 	bin := findPostgres()
 	testkit.Need(t, bin != "", "PostgreSQL's initdb and postgres")
@@ -43,11 +68,17 @@ func StartPostgres(t testing.TB) (url string) {
 	if out, err := command("initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-sync").CombinedOutput(); err != nil {
 		t.Fatalf("initdb: %v\n%s", err, out)
 	}
+	for name, block := range files {
+		must(t, os.WriteFile(filepath.Join(data, name), pem.EncodeToMemory(block), 0o600))
+		if owner != nil {
+			must(t, os.Chown(filepath.Join(data, name), int(owner.Uid), int(owner.Gid)))
+		}
+	}
 
 	log, err := os.Create(filepath.Join(dir, "log"))
 	must(t, err)
 	defer log.Close()
-	server := command("postgres", "-k", dir, "-p", "5432", "-c", "listen_addresses=", "-c", "max_connections=200", "-c", "fsync=off")
+	server := command("postgres", append(options, "-k", dir, "-c", "max_connections=200", "-c", "fsync=off")...)
 	server.Stdout, server.Stderr = log, log
 	exited := supervise(t, server)
 	testkit.Eventually(t, "PostgreSQL is ready", func() bool {
@@ -60,7 +91,7 @@ func StartPostgres(t testing.TB) (url string) {
 		status, _ := os.ReadFile(filepath.Join(data, "postmaster.pid"))
 		return strings.Contains(string(status), "\nready")
 	})
-	return "postgres:///postgres?host=" + dir + "&port=5432&user=postgres&sslmode=disable"
+	return dir
 }
 
 // supervise starts the server, and stops it when the test ends or this process
