@@ -16,7 +16,7 @@ import (
 
 // manifestState is what a sandbox keeps of its manifest. It is set before the start.
 type manifestState struct {
-	ephemeral, withheld []string
+	ephemeral []string
 	// envErr is why a stored manifest's variables are missing. It stops commands
 	// only, so that the files can still be reached.
 	envErr error
@@ -24,11 +24,6 @@ type manifestState struct {
 
 // ephemeral lists the paths in the workspace that snapshots leave out.
 func (s *Sandbox) ephemeral() []string { return s.manifest.ephemeral }
-
-// Withheld lists the ephemeral entries, by path, and the variables, as $NAME, that a
-// restore has had to go without: their content, value or credential was written out in
-// the manifest, and so was not stored. Giving the manifest again brings them back.
-func (s *Sandbox) Withheld() []string { return slices.Clone(s.manifest.withheld) }
 
 // origin is where the files of a sandbox come from, before its manifest has a say.
 type origin struct {
@@ -96,7 +91,7 @@ func (s *Sandbox) prepareManifest(ctx context.Context, backend Backend, c Config
 	for _, name := range variables {
 		paths = append(paths, "$"+name)
 	}
-	s.manifest.withheld = paths
+	s.snaps.restored.Withheld = paths
 	if c.Fetch.HostPaths {
 		if state, err := statedir.Default(); err == nil { // without one, there is nothing to hide
 			options.Hidden = []string{state}

@@ -24,6 +24,10 @@ type Restored struct {
 	// OtherBase means that the snapshot was taken on another image or host system, so
 	// what was installed is missing, and the manifest's setup has run again.
 	OtherBase bool
+	// Withheld lists the manifest's ephemeral entries, by path, and its variables, as
+	// $NAME, that are missing because their content, value or credential was written
+	// out, and so was not stored. Giving the manifest again brings them back.
+	Withheld []string
 }
 
 // Restored says where the sandbox's files came from when it was opened.

@@ -90,3 +90,19 @@ func TestS3FindsTheRegion(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestEndlessListingIsCutOff(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		padding := strings.Repeat(" ", 1<<16)
+		for err := error(nil); err == nil; {
+			_, err = io.WriteString(w, padding)
+		}
+	}))
+	defer server.Close()
+	for _, provider := range []objects.Provider{objects.S3, objects.GCS} {
+		r := must(objects.Open(t.Context(), objects.Source{Provider: provider, Bucket: "data", Endpoint: server.URL}))
+		if err := r.List(t.Context(), "", nil); err == nil {
+			t.Errorf("%s: no error", provider)
+		}
+	}
+}

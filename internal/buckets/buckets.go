@@ -166,7 +166,20 @@ func newWeb(s objects.Source) web {
 	}
 	// A redirect would take the credentials along.
 	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	return web{&http.Client{Transport: transport, CheckRedirect: stay}, transport}
+	return web{&http.Client{Transport: bounded{transport}, CheckRedirect: stay}, transport}
+}
+
+// maxReply bounds a reply that the SDKs read whole: a page of a listing, or an error.
+const maxReply = 32 << 20
+
+type bounded struct{ http.RoundTripper }
+
+func (b bounded) RoundTrip(r *http.Request) (*http.Response, error) {
+	response, err := b.RoundTripper.RoundTrip(r)
+	if query := r.URL.Query(); err == nil && (response.StatusCode >= http.StatusMultipleChoices || query.Has("list-type") || query.Get("comp") == "list") {
+		response.Body = http.MaxBytesReader(nil, response.Body, maxReply)
+	}
+	return response, err
 }
 
 func (w web) Close() error {

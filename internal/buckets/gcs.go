@@ -24,7 +24,6 @@ const (
 	gcsEndpoint = "https://storage.googleapis.com"
 	gcsScope    = "https://www.googleapis.com/auth/devstorage.read_write"
 	gcsAttempts = 4
-	gcsMaxReply = 16 << 20
 )
 
 // gcsClient speaks GCS's JSON API. Google's SDK would bring xDS and some 300 more
@@ -121,7 +120,7 @@ func (c *gcsClient) send(ctx context.Context, method, path string, header http.H
 
 func decode(response *http.Response, into any) error {
 	defer response.Body.Close()
-	text, err := io.ReadAll(io.LimitReader(response.Body, gcsMaxReply))
+	text, err := io.ReadAll(io.LimitReader(response.Body, maxReply))
 	if err != nil || into == nil {
 		return err
 	}

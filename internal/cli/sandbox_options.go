@@ -65,6 +65,7 @@ func withBackend(ctx context.Context, parts []sandboxPart, work func(*session) e
 
 // open starts the session's sandbox, and shows the progress of that.
 func (s *session) open(ctx context.Context) (err error) {
+	s.allowHost()
 	progress := startProgress()
 	s.config.Progress = progress.report
 	s.Sandbox, err = sandbox.Open(ctx, s.backend, s.config)

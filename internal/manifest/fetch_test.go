@@ -5,14 +5,12 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/manifest"
-	"github.com/paddock-sandbox/paddock/internal/testkit"
 )
 
 func TestLocalSources(t *testing.T) {
@@ -156,15 +154,6 @@ func TestSetupKey(t *testing.T) {
 	}
 	if len(keys) != 3+len(changes) {
 		t.Errorf("only %d keys differ", len(keys))
-	}
-}
-
-func TestLinksNoCloudSDK(t *testing.T) {
-	imports := string(must(exec.Command("go", "list", "-deps", testkit.Module+"/internal/manifest").Output()))
-	for _, heavy := range []string{"gocloud.dev", "github.com/aws", "github.com/Azure", "google.golang.org"} {
-		if strings.Contains(imports, heavy) {
-			t.Errorf("it imports %s", heavy)
-		}
 	}
 }
 

@@ -1,0 +1,55 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/paddock-sandbox/paddock/sandbox"
+	_ "github.com/paddock-sandbox/paddock/sandbox/cloud" // for bucket entries
+)
+
+func init() { sandboxParts = append(sandboxParts, func() sandboxPart { return new(manifestOptions) }) }
+
+type manifestOptions struct {
+	files []string
+	fresh bool
+}
+
+func (o *manifestOptions) addFlags(cmd *cobra.Command) {
+	cmd.Flags().StringArrayVar(&o.files, "manifest", nil, "start with what the manifest in `FILE` lists; several are merged")
+	cmd.Flags().BoolVar(&o.fresh, "fresh-setup", false, "run the manifest's setup even if its result is cached")
+}
+
+func (o *manifestOptions) apply(_ context.Context, s *session) (err error) {
+	s.config.Fetch.FreshSetup = o.fresh
+	var all []*sandbox.Manifest
+	for _, file := range o.files {
+		m, err := sandbox.LoadManifest(file)
+		if err != nil {
+			return fmt.Errorf("--manifest: %w", err)
+		}
+		all = append(all, m)
+	}
+	if len(all) > 0 {
+		if s.config.Manifest, err = sandbox.MergeManifests(all...); err != nil {
+			return fmt.Errorf("--manifest: %w", err)
+		}
+	}
+	return nil
+}
+
+// allowHost lets manifests, stored ones too, use all that the user can: they are the user's own.
+func (s *session) allowHost() {
+	fetch := &s.config.Fetch
+	fetch.HostPaths, fetch.HostCredentials, fetch.Env = true, true, os.LookupEnv
+	fetch.Secret = func(_ context.Context, name, _ string) (string, error) {
+		if value, ok := s.config.Egress.Secrets[name]; ok {
+			return value, nil
+		}
+		return "", errors.New("give it with --secret " + name)
+	}
+}
