@@ -1,0 +1,2 @@
+// Package snaptest holds the tests of snapshots in real local sandboxes.
+package snaptest
