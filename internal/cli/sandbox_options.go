@@ -100,7 +100,7 @@ func failWith(status exitStatus, err error) error {
 // placeOptions say where a sandbox runs, and within which limits.
 type placeOptions struct {
 	name, backend, image string
-	pull                 bool
+	pull, gvisor         bool
 	limits               sandbox.Limits
 }
 
@@ -110,6 +110,7 @@ func (o *placeOptions) addFlags(cmd *cobra.Command) {
 	flags.Var(choice{&o.backend, []string{"local"}}, "backend", "where the sandbox runs: local")
 	flags.StringVar(&o.image, "image", "", "an OCI image, as a registry's `REF` or the path of an archive (default: the host's /usr)")
 	flags.BoolVar(&o.pull, "pull", false, "look the image's tag up again")
+	flags.BoolVar(&o.gvisor, "gvisor", false, "run on gVisor's kernel rather than the host's, with runsc from PATH")
 	flags.Var((*size)(&o.limits.Memory), "memory", "the limit on memory (default 4GiB)")
 	flags.Var((*size)(&o.limits.Disk), "disk", "the limit on files (default 2GiB, or 16GiB with --name)")
 	flags.Var((*size)(&o.limits.Output), "output", "the limit on the command's output (default: none)")
@@ -120,6 +121,9 @@ func (o *placeOptions) addFlags(cmd *cobra.Command) {
 func (o *placeOptions) apply(_ context.Context, s *session) error {
 	s.config.Name, s.config.Image, s.config.Limits = o.name, o.image, o.limits
 	s.local.RefreshImages = o.pull
+	if o.gvisor {
+		s.local.Runsc = "runsc"
+	}
 	return nil
 }
 

@@ -24,6 +24,8 @@ type Sandbox struct {
 	System *os.File
 	// SystemBelow and WorkspaceBelow are the read-only layers of a snapshot, if any.
 	SystemBelow, WorkspaceBelow *os.File
+	// Inner, if set, runs the commands in the workload's place.
+	Inner *Inner
 }
 
 type server struct {
@@ -91,6 +93,9 @@ func serve[T any](r request, handler func(*channel.Stream, T) (any, error)) (any
 }
 
 func (s *server) dispatch(op channel.Op, r request) (reply any, err error) {
+	if s.Inner != nil && concernsProcesses(op) {
+		return s.Inner.relay(op, r)
+	}
 	switch op {
 	case channel.OpExec:
 		return serve(r, s.exec)

@@ -94,11 +94,24 @@ func (s *streams) openTerminal(e channel.Exec, p *workload.Process) error {
 		return fmt.Errorf("set up a terminal: %w", err)
 	}
 	peer, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(master), unix.TIOCGPTPEER, flags)
+	if errno == unix.ENOTTY { // gVisor
+		peer, errno = openPeerByName(master, flags)
+	}
 	if errno != 0 {
 		return fmt.Errorf("open a terminal: %w", errno)
 	}
 	s.child, p.Files, p.Terminal = []int{int(peer)}, [3]uintptr{peer, peer, peer}, true
 	return nil
+}
+
+func openPeerByName(master, flags int) (uintptr, syscall.Errno) {
+	var peer int
+	number, err := unix.IoctlGetUint32(master, unix.TIOCGPTN)
+	if err == nil {
+		peer, err = unix.Open(fmt.Sprint("/dev/pts/", number), flags|unix.O_NOFOLLOW, 0)
+	}
+	errno, _ := errors.AsType[syscall.Errno](err)
+	return uintptr(peer), errno
 }
 
 func setSize(terminal int, cols, rows uint16) error {

@@ -44,10 +44,10 @@ func becomeRoot(hasRange bool) error {
 	return os.NewSyscallError("prctl", unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0))
 }
 
-// limitNamespace forbids further user namespaces, and bounds what Linux would
+// limitNamespace limits further user namespaces, and bounds what Linux would
 // otherwise take from the allowance of the user who owns this one.
-func limitNamespace() error {
-	for _, setting := range [][2]string{{"max_user_namespaces", "0"}, {"max_inotify_instances", "32"}, {"max_inotify_watches", "32768"}} {
+func limitNamespace(userNamespaces string) error {
+	for _, setting := range [][2]string{{"max_user_namespaces", userNamespaces}, {"max_inotify_instances", "32"}, {"max_inotify_watches", "32768"}} {
 		fd, err := unix.Open("/proc/sys/user/"+setting[0], unix.O_WRONLY|unix.O_CLOEXEC, 0)
 		if err == nil {
 			_, err = unix.Write(fd, []byte(setting[1]))

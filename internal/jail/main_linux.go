@@ -27,6 +27,8 @@ func RunIfAsked() {
 	switch os.Args[1] {
 	case GuestFlag:
 		err = runGuest()
+	case innerFlag:
+		err = runInner()
 	case FilesFlag:
 		err = runChore()
 	case JanitorFlag:
@@ -44,7 +46,7 @@ func RunIfAsked() {
 
 // Go runs init functions on the main thread. A guest must stay there.
 func init() {
-	if len(os.Args) > 1 && os.Args[1] == GuestFlag {
+	if len(os.Args) > 1 && (os.Args[1] == GuestFlag || os.Args[1] == innerFlag) {
 		runtime.LockOSThread()
 	}
 }
@@ -105,12 +107,23 @@ func build(plan *Plan) (box guest.Sandbox, listeners []int, err error) {
 		return box, nil, err
 	}
 	box = guest.Sandbox{Env: plan.Env, Range: plan.Range}
-	if box.Workload, err = workload.New(workload.Options{Tasks: plan.Tasks, Cgroup: plan.Cgroup, Processes: plan.Processes}); err != nil {
+	options := workload.Options{Tasks: plan.Tasks, Cgroup: plan.Cgroup, Processes: plan.Processes}
+	if plan.Runsc != "" {
+		options.Processes = 0 // the guest inside sets that limit
+	}
+	if box.Workload, err = workload.New(options); err != nil {
 		return box, nil, err
 	}
 	r, err := openRoot(plan)
 	if err != nil {
 		return box, nil, err
+	}
+	confine, userNamespaces := box.Workload.Confine, "0"
+	if plan.Runsc != "" {
+		userNamespaces = "256" // runsc insists, though it makes none, and its parts' filters refuse them
+		if confine, err = prepareGVisor(plan, box.Workload); err != nil {
+			return box, nil, err
+		}
 	}
 	if err := becomeRoot(plan.Range); err != nil {
 		return box, nil, err
@@ -123,15 +136,17 @@ func build(plan *Plan) (box guest.Sandbox, listeners []int, err error) {
 	}()
 	err = inOrder(
 		func() error { return os.NewSyscallError("sethostname", unix.Sethostname([]byte(plan.Hostname))) },
-		limitNamespace,
+		func() error { return limitNamespace(userNamespaces) },
 		r.assemble,
 		func() error { return box.Workload.MountProc(newRoot + "/proc") },
 		r.enter,
-		box.Workload.Confine,
+		confine,
 		hideProc,
 	)
 	box.System, box.SystemBelow, box.WorkspaceBelow = r.system, r.systemBelow, r.workspaceBelow
-	err = errors.Join(err, <-network)
+	if err = errors.Join(err, <-network); err == nil && plan.Runsc != "" {
+		box.Inner, err = guest.StartInner(box.Workload, runscArgs, innerPlan{channel.Version, plan.Range, plan.Processes, plan.Env})
+	}
 	return box, listeners, err
 }
 

@@ -15,6 +15,8 @@ const (
 	// JanitorFlag: the other arguments are cgroup folders, which are removed
 	// when the channel closes.
 	JanitorFlag = "--paddock-sandbox-janitor"
+	// innerFlag is for the guest inside gVisor, whose channel is its standard input.
+	innerFlag = "--paddock-sandbox-inner"
 )
 
 // ChannelFD is the descriptor of the channel.
@@ -77,6 +79,9 @@ type Plan struct {
 	Tasks     []int
 	Cgroup    int
 	Processes int
+
+	// Runsc, if set, makes commands run in gVisor, where Program is the guest.
+	Runsc, Program channel.Text
 
 	// Env is the environment that every command starts from.
 	Env channel.Texts

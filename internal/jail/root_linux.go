@@ -215,10 +215,12 @@ func (r *root) overlay(at string, lower []string, upper, options string) {
 	r.mount("overlay", newRoot+at, unix.MS_NODEV|r.inMemory(), "userxattr,lowerdir="+strings.Join(lower, ":")+",upperdir="+upper+",workdir="+work+options)
 }
 
+var devices = []string{"/null", "/zero", "/full", "/random", "/urandom", "/tty"}
+
 func (r *root) mountDevices() {
 	const dev = newRoot + "/dev"
 	r.tmpfs(dev, 64<<10, 0o755)
-	for _, name := range []string{"/null", "/zero", "/full", "/random", "/urandom", "/tty"} {
+	for _, name := range devices {
 		r.do("make", dev+name, func() error { return unix.Mknod(dev+name, unix.S_IFREG|0o666, 0) })
 		r.bind("/dev"+name, dev+name)
 	}
@@ -246,14 +248,7 @@ func (r *root) enter() error {
 			r.bind(newRoot+"/dev/null", proc+name)
 		}
 	}
-	r.do("enter", "/", func() error {
-		return inOrder(
-			func() error { return unix.Chdir(newRoot) },
-			func() error { return unix.PivotRoot(".", ".") },
-			func() error { return unix.Unmount(".", unix.MNT_DETACH) },
-			func() error { return unix.Chdir("/") },
-		)
-	})
+	r.do("enter", "/", func() error { return pivotTo(newRoot) })
 	for _, fd := range r.fds {
 		_ = unix.Close(fd)
 	}
@@ -263,6 +258,15 @@ func (r *root) enter() error {
 		}
 	}
 	return r.err
+}
+
+func pivotTo(root string) error {
+	return inOrder(
+		func() error { return unix.Chdir(root) },
+		func() error { return unix.PivotRoot(".", ".") },
+		func() error { return unix.Unmount(".", unix.MNT_DETACH) },
+		func() error { return unix.Chdir("/") },
+	)
 }
 
 // hideProc covers /proc for the guest, once the workload has a mount namespace of

@@ -20,32 +20,45 @@ const kept = 1<<unix.CAP_CHOWN | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_FOWNER |
 // place. From here on the workload has a mount namespace of its own.
 func (w *Workload) Confine() error {
 	return w.onThread(func() error {
-		if err := unix.Unshare(unix.CLONE_FS | unix.CLONE_NEWNS); err != nil {
-			return fmt.Errorf("make the workload's mount namespace: %w", err)
+		if err := w.separate(); err != nil {
+			return err
 		}
-		if err := unix.Setns(w.pidNamespace, unix.CLONE_NEWPID); err != nil {
-			return fmt.Errorf("enter the workload's pid namespace: %w", err)
-		}
-		_ = unix.Close(w.pidNamespace)
-		if err := dropPrivileges(); err != nil {
+		if err := dropPrivileges(kept); err != nil {
 			return err
 		}
 		if err := landlock(); err != nil {
 			return err
 		}
-		if err := confine.Thread(filter(w.options.Processes != 0)); err != nil {
-			return err
-		}
-		// Without the filter this call would fail in another way.
-		if _, err := unix.KeyctlInt(-1, 0, 0, 0, 0); !errors.Is(err, unix.EPERM) {
-			return fmt.Errorf("the seccomp filter is not in force: keyctl gave %w", err)
-		}
-		return nil
+		return enforce(filter(w.options.Processes != 0))
 	})
 }
 
+// separate puts the calling thread in the workload's namespaces.
+func (w *Workload) separate() error {
+	if err := unix.Unshare(unix.CLONE_FS | unix.CLONE_NEWNS); err != nil {
+		return fmt.Errorf("make the workload's mount namespace: %w", err)
+	}
+	if err := unix.Setns(w.pidNamespace, unix.CLONE_NEWPID); err != nil {
+		return fmt.Errorf("enter the workload's pid namespace: %w", err)
+	}
+	_ = unix.Close(w.pidNamespace)
+	return nil
+}
+
+// enforce gives the calling thread a filter, which must refuse keyctl.
+func enforce(program block) error {
+	if err := confine.Thread(program); err != nil {
+		return err
+	}
+	// Without the filter this call would fail in another way.
+	if _, err := unix.KeyctlInt(-1, 0, 0, 0, 0); !errors.Is(err, unix.EPERM) {
+		return fmt.Errorf("the seccomp filter is not in force: keyctl gave %w", err)
+	}
+	return nil
+}
+
 // dropPrivileges changes the calling thread alone.
-func dropPrivileges() error {
+func dropPrivileges(kept uint32) error {
 	if _, _, errno := unix.RawSyscall(unix.SYS_SETRESUID, 0, 0, 0); errno != 0 {
 		return os.NewSyscallError("setresuid", errno)
 	}

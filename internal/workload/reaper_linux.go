@@ -109,6 +109,9 @@ func (r *reaper) receive() (mark uint64, err error) {
 }
 
 func (r *reaper) ask(pid, signal int) (uint64, error) {
+	if r == nil {
+		return askDirectly(pid, signal)
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if _, err := unix.Write(r.fd, bytesOf(&reaperOrder{int64(pid), int64(signal)})); err != nil {

@@ -26,6 +26,9 @@ func (w *Workload) limitResources() error {
 		// Unlike 0, a limit of 1 also keeps a crash from starting the host's core handler.
 		{unix.RLIMIT_CORE, 1},
 	} {
+		if w.options.inGVisor && l.resource != unix.RLIMIT_NOFILE && l.resource != unix.RLIMIT_CORE {
+			continue // it refuses most others
+		}
 		var old syscall.Rlimit
 		if err := syscall.Getrlimit(l.resource, &old); err != nil {
 			return fmt.Errorf("read resource limit %d: %w", l.resource, err)

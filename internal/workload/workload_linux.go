@@ -21,14 +21,16 @@ type Options struct {
 	Cgroup int
 	// Processes, if set, is enforced with RLIMIT_NPROC.
 	Processes int
+
+	inGVisor bool
 }
 
 // Workload is the set of a sandbox's processes.
 type Workload struct {
 	options Options
 	jobs    chan func()
-	reaper  *reaper
-	proc    int // the folder of its proc file system
+	reaper  *reaper // nil in gVisor
+	proc    int     // the folder of its proc file system
 	// pidNamespace is open until the thread that forks has entered it.
 	pidNamespace int
 	// rss is the guest's own RLIMIT_RSS, below which the marks of commands lie.
@@ -39,6 +41,7 @@ type Workload struct {
 	children sync.Mutex
 	exits    map[int]chan<- syscall.WaitStatus
 	ended    chan struct{}
+	forked   chan struct{} // in gVisor, where the guest may have no child to wait for
 
 	// sweeping is held while the whole workload is stopped, or on its way there.
 	sweeping sync.Mutex
@@ -141,6 +144,10 @@ func (w *Workload) Start(p Process) (*Child, error) {
 			return failure
 		}
 		w.exits[child.pid] = exit
+		select {
+		case w.forked <- struct{}{}:
+		default:
+		}
 		return nil
 	})
 }
@@ -166,7 +173,9 @@ func (w *Workload) collect() {
 		pid, err := syscall.Wait4(-1, &status, unix.WALL, nil)
 		switch {
 		case errors.Is(err, unix.EINTR):
-		case err != nil || pid == w.reaper.pid:
+		case errors.Is(err, unix.ECHILD) && w.forked != nil:
+			<-w.forked
+		case err != nil || w.reaper != nil && pid == w.reaper.pid:
 			return
 		case status.Stopped(): // it asked for the guest as its debugger, and would wait for ever
 			_ = unix.Kill(pid, unix.SIGKILL)

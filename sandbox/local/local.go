@@ -24,4 +24,7 @@ type Config struct {
 	// RefreshImages looks an image's tag up each time. By default a tag keeps the
 	// meaning that it had when it was first used.
 	RefreshImages bool
+	// Runsc is gVisor's runsc, as a path or a name on PATH. If it is set,
+	// commands run on gVisor's kernel rather than the host's, or not at all.
+	Runsc string
 }

@@ -108,6 +108,9 @@ func (l *launch) limit(context.Context) (err error) {
 		return err
 	}
 	_, l.noFreezer = missing[cgroup.Freezer]
+	if err := l.useGVisor(&limits); err != nil {
+		return err
+	}
 	if l.group, err = owner.New(l.spec.ID, limits, l.kept.IDs.UID); err != nil {
 		return err
 	}
