@@ -8,5 +8,5 @@ import (
 )
 
 func TestGVisorSuite(t *testing.T) {
-	sandboxtest.Run(t, sandboxtest.Config{Backend: localtest.GVisor(t)})
+	sandboxtest.Run(t, sandboxtest.Config{Backend: localtest.GVisor(t), HiddenFIFOs: true})
 }

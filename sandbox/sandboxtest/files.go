@@ -70,7 +70,11 @@ func (s suite) listAndStat(t *testing.T) {
 	for _, info := range infos {
 		got = append(got, fmt.Sprint(info.Name, " ", info.Mode, info.Target))
 	}
-	equal(t, "the list", strings.Join(got, ", "), ".a prw-------, b -rw-r-----, c Lrwxrwxrwxb, many drwxr-xr-x")
+	want := "b -rw-r-----, c Lrwxrwxrwxb, many drwxr-xr-x"
+	if !s.HiddenFIFOs {
+		want = ".a prw-------, " + want
+	}
+	equal(t, "the list", strings.Join(got, ", "), want)
 	infos, err = sb.List(ctx, "many")
 	must(t, err)
 	equal(t, "members of a large folder", len(infos), 1000)
@@ -109,7 +113,9 @@ func (s suite) oddFiles(t *testing.T) {
 	for _, name := range []string{"fifo", "endless", "loop", "folder"} {
 		_, err := sb.ReadFile(ctx, name)
 		failsSaying(t, "reading", err, name)
-		failsSaying(t, "writing", sb.WriteFile(ctx, name, []byte("x")), name)
+		if name != "fifo" || !s.HiddenFIFOs {
+			failsSaying(t, "writing", sb.WriteFile(ctx, name, []byte("x")), name)
+		}
 	}
 	_, err := sb.List(ctx, "fifo")
 	failsSaying(t, "listing", err, "fifo")

@@ -23,6 +23,8 @@ type Config struct {
 	Backend sandbox.Backend
 	// Image is that of every sandbox. It should have bash, GNU's coreutils, python3 and node.
 	Image string
+	// HiddenFIFOs says that a FIFO which a command makes is seen by commands alone, as in gVisor.
+	HiddenFIFOs bool
 }
 
 // group is a set of tests by name.
