@@ -20,11 +20,11 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/workload"
 )
 
-// How long the inner guest may take to start, and to act on a process. After that
-// it is killed, which ends that process too.
+// How long the inner guest may take to start, and to end a command. After that
+// it is killed, which ends that command too.
 const (
 	innerStartTime = 50 * time.Second
-	innerPatience  = 15 * time.Second
+	innerPatience  = 30 * time.Second
 )
 
 // Inner is a second guest, under a kernel of its own that is the whole of this
@@ -32,8 +32,7 @@ const (
 // when memory runs out, its commands count as killed, and the next starts another.
 type Inner struct {
 	workload *workload.Workload
-	args     []string
-	plan     any
+	program  InnerProgram
 
 	mu      sync.Mutex
 	session *yamux.Session
@@ -41,14 +40,26 @@ type Inner struct {
 	ended chan struct{}
 }
 
-// StartInner runs a program whose standard input is a channel. The program must
-// reply to plan, and then call [Serve].
-func StartInner(w *workload.Workload, args []string, plan any) (*Inner, error) {
-	in := &Inner{workload: w, args: args, plan: plan}
+// InnerProgram says how to start an [Inner].
+type InnerProgram struct {
+	// Args is a program whose standard input is a channel. It must reply to Plan,
+	// and then call [Serve].
+	Args []string
+	Plan any
+	// Reset is called before each start.
+	Reset func() error
+}
+
+// StartInner returns once the program is ready.
+func StartInner(w *workload.Workload, program InnerProgram) (*Inner, error) {
+	in := &Inner{workload: w, program: program}
 	return in, in.start()
 }
 
 func (in *Inner) start() error {
+	if err := in.program.Reset(); err != nil {
+		return err
+	}
 	sockets, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return os.NewSyscallError("socketpair", err)
@@ -72,7 +83,7 @@ func (in *Inner) start() error {
 
 	frames := channel.NewFrames(conn)
 	_ = conn.SetDeadline(time.Now().Add(innerStartTime))
-	if err = frames.Send(channel.Reply, in.plan); err == nil {
+	if err = frames.Send(channel.Reply, in.program.Plan); err == nil {
 		err = frames.Receive(nil)
 	}
 	_ = conn.SetDeadline(time.Time{})
@@ -111,7 +122,7 @@ func (in *Inner) run(input *os.File) (*workload.Child, <-chan []byte, error) {
 		_, _ = io.Copy(io.Discard, r)
 		output <- words
 	}()
-	child, err := in.workload.Start(workload.Process{Path: in.args[0], Args: in.args, Dir: "/", Files: [3]uintptr{input.Fd(), w.Fd(), w.Fd()}})
+	child, err := in.workload.Start(workload.Process{Path: in.program.Args[0], Args: in.program.Args, Dir: "/", Files: [3]uintptr{input.Fd(), w.Fd(), w.Fd()}})
 	return child, output, err
 }
 
@@ -140,7 +151,7 @@ func (in *Inner) relay(op channel.Op, r request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if op != channel.OpExec {
+	if op == channel.OpKill {
 		defer time.AfterFunc(innerPatience, func() { _ = session.Close() }).Stop()
 	}
 	answers := 0
@@ -178,15 +189,7 @@ func passAnswers(to, from *channel.Stream, op channel.Op) (answers int, err erro
 		if err != nil {
 			return answers, err
 		}
-		if size > channel.ChunkSize {
-			return answers, fmt.Errorf("%w: a frame of %d bytes", channel.ErrProtocol, size)
-		}
-		c := channel.NewChunk()
-		if _, err = io.ReadFull(from.Conn, c.Bytes()[:size]); err == nil {
-			_ = to.SendChunk(kind, c, size)
-		}
-		c.Free()
-		if err != nil {
+		if err := passFrame(to, from, kind, size); err != nil {
 			return answers, err
 		}
 		if kind == channel.Reply {
@@ -197,4 +200,20 @@ func passAnswers(to, from *channel.Stream, op channel.Op) (answers int, err erro
 			return answers, nil
 		}
 	}
+}
+
+func passFrame(to, from *channel.Stream, kind channel.Kind, size int) (err error) {
+	if size > channel.ChunkSize { // only a message can be
+		var message json.RawMessage
+		if err = from.Decode(size, &message); err == nil {
+			_ = to.Send(kind, message)
+		}
+		return err
+	}
+	c := channel.NewChunk()
+	defer c.Free()
+	if _, err = io.ReadFull(from.Conn, c.Bytes()[:size]); err == nil {
+		_ = to.SendChunk(kind, c, size)
+	}
+	return err
 }

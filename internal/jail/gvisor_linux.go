@@ -36,14 +36,30 @@ type innerPlan struct {
 	Env       channel.Texts
 }
 
-// prepareGVisor must run with the host's identity. It returns what confines the workload.
-func prepareGVisor(plan *Plan, w *workload.Workload) (confine func() error, err error) {
+// gVisor is runsc on its way to being started.
+type gVisor struct {
+	plan           *Plan
+	workload       *workload.Workload
+	runsc, program int      // detached mounts
+	scratch        *os.Root // runsc's /tmp
+}
+
+// openGVisor must run with the host's identity.
+func openGVisor(plan *Plan, w *workload.Workload) (*gVisor, error) {
 	var b builder
-	runsc, program := b.copyMount(string(plan.Runsc)), b.copyMount(string(plan.Program))
-	spec, err := json.Marshal(runtimeSpec(plan.Hostname))
-	return func() error {
-		return w.ConfineRunsc(func() error { return enterRunscRoot(runsc, program, spec) })
-	}, errors.Join(b.err, err)
+	g := &gVisor{plan: plan, workload: w, runsc: b.copyMount(string(plan.Runsc)), program: b.copyMount(string(plan.Program))}
+	return g, b.err
+}
+
+func (g *gVisor) confine() error { return g.workload.ConfineRunsc(g.enterRoot) }
+
+func (g *gVisor) start() (*guest.Inner, error) {
+	return guest.StartInner(g.workload, guest.InnerProgram{
+		Args: runscArgs,
+		Plan: innerPlan{channel.Version, g.plan.Range, g.plan.Processes, g.plan.Env},
+		// A runsc that was killed has left its container's name taken.
+		Reset: func() error { return g.scratch.RemoveAll("state") },
+	})
 }
 
 // copyMount returns a detached mount of path and all below it.
@@ -63,9 +79,13 @@ func (b *builder) attach(fd int, path string) {
 	})
 }
 
-// enterRunscRoot leaves the sandbox's root for one that holds it as /root, with the
+// enterRoot leaves the sandbox's root for one that holds it as /root, with the
 // two programs. Nothing of the workload's has run yet, and no path here is its own.
-func enterRunscRoot(runsc, program int, spec []byte) error {
+func (g *gVisor) enterRoot() error {
+	spec, err := json.Marshal(runtimeSpec(g.plan.Hostname))
+	if err != nil {
+		return err
+	}
 	const top = "/sys" // an empty mount point
 	var b builder
 	root := b.copyMount("/")
@@ -78,13 +98,17 @@ func enterRunscRoot(runsc, program int, spec []byte) error {
 	for _, dir := range []string{"/proc", "/dev"} {
 		b.do("move", dir, func() error { return unix.Mount(top+"/root"+dir, top+dir, "", unix.MS_MOVE, "") })
 	}
-	for path, fd := range map[string]int{top + "/runsc": runsc, top + "/guest": program} {
+	for path, fd := range map[string]int{top + "/runsc": g.runsc, top + "/guest": g.program} {
 		b.write(path, nil)
 		b.attach(fd, path)
 		b.restrict(path, 0, readOnly)
 	}
 	b.write(top+"/config.json", spec)
 	b.do("enter", top, func() error { return pivotTo(top) })
+	b.do("open", "/tmp", func() (err error) {
+		g.scratch, err = os.OpenRoot("/tmp")
+		return err
+	})
 	return b.err
 }
 

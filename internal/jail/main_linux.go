@@ -119,11 +119,13 @@ func build(plan *Plan) (box guest.Sandbox, listeners []int, err error) {
 		return box, nil, err
 	}
 	confine, userNamespaces := box.Workload.Confine, "0"
+	var second *gVisor
 	if plan.Runsc != "" {
-		userNamespaces = "256" // runsc insists, though it makes none, and its parts' filters refuse them
-		if confine, err = prepareGVisor(plan, box.Workload); err != nil {
+		if second, err = openGVisor(plan, box.Workload); err != nil {
 			return box, nil, err
 		}
+		// runsc insists on these, though it makes none, and its parts' filters refuse them.
+		confine, userNamespaces = second.confine, "256"
 	}
 	if err := becomeRoot(plan.Range); err != nil {
 		return box, nil, err
@@ -144,8 +146,8 @@ func build(plan *Plan) (box guest.Sandbox, listeners []int, err error) {
 		hideProc,
 	)
 	box.System, box.SystemBelow, box.WorkspaceBelow = r.system, r.systemBelow, r.workspaceBelow
-	if err = errors.Join(err, <-network); err == nil && plan.Runsc != "" {
-		box.Inner, err = guest.StartInner(box.Workload, runscArgs, innerPlan{channel.Version, plan.Range, plan.Processes, plan.Env})
+	if err = errors.Join(err, <-network); err == nil && second != nil {
+		box.Inner, err = second.start()
 	}
 	return box, listeners, err
 }

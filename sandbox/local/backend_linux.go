@@ -77,8 +77,10 @@ func New(c Config) (_ *Backend, err error) {
 	if b.program, err = pool.FindProgram(c.GuestPath); err != nil {
 		return nil, fmt.Errorf("find the guest's program: %w", err)
 	}
-	if err := b.findRunsc(); err != nil {
-		return nil, err
+	if c.Runsc != "" {
+		if b.config.Runsc, err = findRunsc(c.Runsc); err != nil {
+			return nil, err
+		}
 	}
 	b.launcher = userns.Launcher{Program: b.program.Path, Dir: b.path(emptyDir)}
 	b.layers = layer.Store{Dir: b.path(layersDir), Launcher: b.launcher}

@@ -16,17 +16,14 @@ import (
 // gVisorMemory is the least in which gVisor starts and leaves room for a command.
 const gVisorMemory = 64 << 20
 
-// findRunsc makes Config.Runsc absolute, if it is set.
-func (b *Backend) findRunsc() error {
-	if b.config.Runsc == "" {
-		return nil
-	}
-	path, err := exec.LookPath(b.config.Runsc)
+// findRunsc returns the absolute path of a program that may be runsc.
+func findRunsc(name string) (string, error) {
+	path, err := exec.LookPath(name)
 	if err == nil {
-		b.config.Runsc, err = filepath.Abs(path)
+		path, err = filepath.Abs(path)
 	}
 	if err != nil {
-		return fmt.Errorf("find gVisor, which is the package runsc: %w", err)
+		return "", fmt.Errorf("find gVisor's runsc: %w", err)
 	}
 	// It runs in a root that holds nothing else of the host's.
 	program, err := elf.Open(path)
@@ -34,15 +31,20 @@ func (b *Backend) findRunsc() error {
 		defer func() { _ = program.Close() }()
 	}
 	if err != nil || slices.ContainsFunc(program.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {
-		return fmt.Errorf("%s must be runsc itself, linked statically as gVisor's releases are, and not a script", path)
+		return "", fmt.Errorf("%s must be runsc itself, linked statically as gVisor's releases are, and not a script", path)
 	}
-	return nil
+	return path, nil
 }
 
-// useGVisor adapts the plan and the cgroup's limits, if gVisor was asked for.
+// useGVisor adapts the plan and the cgroup's limits, if gVisor is or was asked for.
 func (l *launch) useGVisor(limits *cgroup.Limits) (err error) {
-	b := l.backend
-	if b.config.Runsc == "" {
+	b, runsc := l.backend, l.backend.config.Runsc
+	if runsc == "" && l.kept.GVisor {
+		if runsc, err = findRunsc("runsc"); err != nil {
+			return fmt.Errorf("sandbox %s has run on gVisor, and so always does: %w", l.named.name, err)
+		}
+	}
+	if runsc == "" {
 		return nil
 	}
 	if limits.Memory != 0 && limits.Memory < gVisorMemory {
@@ -52,7 +54,7 @@ func (l *launch) useGVisor(limits *cgroup.Limits) (err error) {
 	if b.program.Self {
 		program, err = os.Executable()
 	}
-	l.plan.Runsc, l.plan.Program = channel.Text(b.config.Runsc), channel.Text(program)
+	l.plan.Runsc, l.plan.Program = channel.Text(runsc), channel.Text(program)
 	// gVisor refuses a fork politely, but counts for each user. The cgroup bounds the
 	// total, by ending gVisor, which takes several of the host's threads for each of its own.
 	l.plan.Processes = l.spec.Limits.Processes

@@ -73,9 +73,12 @@ func mentions(dir string) bool {
 }
 
 func TestLeftoversOfAKilledOwner(t *testing.T) {
-	localtest.Backend(t)
+	killOwners(t, localtest.Config(t), localtest.Backend(t))
+}
+
+func killOwners(t *testing.T, config local.Config, heir *local.Backend) {
 	for _, pause := range []bool{false, true} {
-		job := ownerJob{localtest.Config(t), fmt.Sprint("killed-", pause), pause}
+		job := ownerJob{config, fmt.Sprint(t.Name(), "-", pause), pause}
 		text, err := json.Marshal(job)
 		must(t, err)
 		owner := exec.Command("/proc/self/exe")
@@ -102,7 +105,7 @@ func TestLeftoversOfAKilledOwner(t *testing.T) {
 		must(t, syscall.Kill(-owner.Process.Pid, syscall.SIGKILL))
 		_ = owner.Wait()
 
-		sb := localtest.Open(t, sandbox.Config{Name: job.Name, Existing: true})
+		sb := localtest.OpenOn(t, heir, sandbox.Config{Name: job.Name, Existing: true})
 		wantOutput(t, sb, "cat file /usr/local/tool", "saved\ntool")
 		must(t, sb.Close())
 		testkit.Eventually(t, "no process is left", func() bool {

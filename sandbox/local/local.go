@@ -26,5 +26,6 @@ type Config struct {
 	RefreshImages bool
 	// Runsc is gVisor's runsc, as a path or a name on PATH. If it is set,
 	// commands run on gVisor's kernel rather than the host's, or not at all.
+	// A named sandbox that has run there stays there, with runsc from PATH if need be.
 	Runsc string
 }

@@ -40,6 +40,8 @@ type keptState struct {
 	Layers []string `json:"layers,omitempty"`
 	// Disk is the size of the disk image, or zero for a folder.
 	Disk int64 `json:"disk,omitempty"`
+	// GVisor is set once it has run there. Its programs may then be hostile to the host's kernel.
+	GVisor bool `json:"gvisor,omitempty"`
 }
 
 func (b *Backend) readKept(name string) (kept keptState, err error) {
@@ -76,9 +78,11 @@ func (l *launch) recall(context.Context) (err error) {
 }
 
 func (l *launch) remember(context.Context) error {
-	if l.named == nil || l.named.Record() != nil {
+	entersGVisor := l.plan.Runsc != "" && !l.kept.GVisor
+	if l.named == nil || l.named.Record() != nil && !entersGVisor {
 		return nil
 	}
+	l.kept.GVisor = l.plan.Runsc != ""
 	data, err := json.Marshal(l.kept)
 	if err != nil {
 		return err

@@ -67,7 +67,13 @@ func Empty(b *local.Backend) {
 // Open opens a sandbox on the shared back end until the end of the test.
 func Open(t testing.TB, c sandbox.Config) *sandbox.Sandbox {
 	t.Helper()
-	sb, err := sandbox.Open(t.Context(), Backend(t), c)
+	return OpenOn(t, Backend(t), c)
+}
+
+// OpenOn is [Open] on another back end.
+func OpenOn(t testing.TB, backend sandbox.Backend, c sandbox.Config) *sandbox.Sandbox {
+	t.Helper()
+	sb, err := sandbox.Open(t.Context(), backend, c)
 	if err != nil {
 		t.Fatal(err)
 	}
