@@ -79,6 +79,10 @@ func TestGVisorImage(t *testing.T) {
 	wantOutput(t, sb, "cat /greeting; "+whichKernel, "hello\n1")
 }
 
+const installPackage = `set -e; mkdir -p p/DEBIAN p/usr/bin; printf '#!/bin/sh\necho installed' > p/usr/bin/demo; chmod +x p/usr/bin/demo
+printf 'Package: demo\nVersion: 1\nArchitecture: all\nMaintainer: none\nDescription: demo\n' > p/DEBIAN/control
+{ dpkg-deb -Znone --build p demo.deb; dpkg -i demo.deb; } >&2; demo`
+
 func TestGVisorUsersAndInstalls(t *testing.T) {
 	sb := onGVisor(t, sandbox.Config{})
 	if !hasRange(t) { // another id would have processes of its own to count
@@ -93,9 +97,26 @@ func TestGVisorUsersAndInstalls(t *testing.T) {
 	if string(res.Stdout) != "user\n/home/user/own\n" || err != nil || info.UID != 1000 {
 		t.Errorf("got %q, and the file %+v (%v)", res.Stdout, info, err)
 	}
-	wantOutput(t, sb, `set -e; mkdir -p p/DEBIAN p/usr/bin; printf '#!/bin/sh\necho installed' > p/usr/bin/demo; chmod +x p/usr/bin/demo
-printf 'Package: demo\nVersion: 1\nArchitecture: all\nMaintainer: none\nDescription: demo\n' > p/DEBIAN/control
-{ dpkg-deb -Znone --build p demo.deb; dpkg -i demo.deb; } >&2; demo`, "installed")
+	wantOutput(t, sb, installPackage, "installed")
+}
+
+// What a running command has written only through a mapping is saved too.
+func TestGVisorSnapshots(t *testing.T) {
+	sb := onGVisor(t, sandbox.Config{})
+	sh(t, sb, "echo tool > /usr/local/tool; rm /usr/bin/tac; printf 0 > mapped; mkfifo next done")
+	_, err := sb.Start(t.Context(), sandbox.Command{Args: []string{"python3", "-S", "-c", `
+import mmap, os
+m = mmap.mmap(os.open("mapped", os.O_RDWR), 1)
+while True:
+    m[0] = open("next", "rb").read()[0]
+    open("done", "w").close()`}})
+	must(t, err)
+	for _, digit := range []string{"1", "2"} {
+		sh(t, sb, "echo "+digit+" > next; cat done")
+		info, err := sb.Snapshot(t.Context())
+		must(t, err)
+		wantOutput(t, onGVisor(t, sandbox.Config{From: info.ID}), "! test -e /usr/bin/tac && cat /usr/local/tool mapped", "tool\n"+digit)
+	}
 }
 
 // Commands that share a kernel die with it, and the sandbox goes on.

@@ -27,13 +27,17 @@ func TestOnDebiansKernel(t *testing.T) {
 		unenforced string
 		tests      []string
 	}{
-		{vmtest.Root, "", append([]string{"TestIsolationBySeccomp", "TestInstallWithPip"}, limited...)},
+		{vmtest.Root, "", append([]string{"TestIsolationBySeccomp"}, limited...)},
 		{vmtest.Delegated, "", limited},
 		{vmtest.Ordinary, "memory cpus processes", []string{"TestSuite/Processes/Pause"}},
 	}
 	self, err := os.Executable()
 	must(t, err)
-	machine := vmtest.Machine{Files: map[string]string{"/test/local.test": self, "/test/guest": localtest.Config(t).GuestPath}, Swap: true, Timeout: 9 * time.Minute}
+	machine := vmtest.Machine{
+		Files:    map[string]string{"/test/local.test": self, "/test/guest": localtest.Config(t).GuestPath},
+		Packages: strings.Fields("bash dpkg diffutils e2fsprogs findutils grep libc-bin python3 sed uidmap"),
+		Swap:     true, Timeout: 9 * time.Minute,
+	}
 	for i, run := range runs {
 		runs[i].tests = append(run.tests, "TestInVM")
 		pattern := "^" + strings.ReplaceAll(strings.Join(runs[i].tests, "$|^"), "/", "$/^") + "$"
@@ -58,8 +62,10 @@ func TestInVM(t *testing.T) {
 	if !vmtest.Inside() {
 		t.Skip("TestOnDebiansKernel runs this one")
 	}
+	sb := localtest.Open(t, sandbox.Config{})
+	wantOutput(t, sb, installPackage, "installed")
 	var names []string
-	for _, u := range localtest.Open(t, sandbox.Config{}).Unenforced() {
+	for _, u := range sb.Unenforced() {
 		if names = append(names, fmt.Sprint(u.Limit)); !strings.Contains(u.Reason, "systemd-run --user") {
 			t.Errorf("the %s limit has no remedy: %s", u.Limit, u.Reason)
 		}

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/paddock-sandbox/paddock/internal/testkit"
 )
 
 const mke2fs = "/sbin/mke2fs"
@@ -56,6 +58,15 @@ func (tr tree) addBusybox(name string) {
 	busybox, err := exec.LookPath("busybox")
 	check(tr.t, err)
 	tr.copy(name, busybox)
+}
+
+//go:embed packages.sh
+var packagesScript string
+
+func (tr tree) addPackages(packages []string) {
+	testkit.Need(tr.t, os.Geteuid() == 0, "root")
+	run(tr.t, tr.dir, slices.Concat([]string{"bash", "-c", packagesScript, "packages.sh", "coreutils", "dash", "util-linux"}, packages)...)
+	tr.write("var/lib/dpkg/status", "")
 }
 
 func makeInitramfs(t testing.TB, dir, kernel string) {
@@ -112,6 +123,9 @@ func makeDisk(t testing.TB, dir, kernel string, m Machine) {
 		if _, err := os.Stat("/etc/" + name); err == nil {
 			tr.copy("etc/"+name, "/etc/"+name)
 		}
+	}
+	if m.Packages != nil {
+		tr.addPackages(m.Packages)
 	}
 	tr.write("etc/passwd", "root:x:0:0::/root:/bin/sh\nuser:x:1000:1000::/home/user:/bin/sh\n")
 	tr.write("etc/group", "root:x:0:\nuser:x:1000:\n")

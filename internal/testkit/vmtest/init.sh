@@ -14,7 +14,7 @@ printf '#!/vm/bin/busybox sh\nexec chroot /vm /bin/busybox modprobe "$@"\n' >/vm
 chmod +x /vm/modprobe
 echo /vm/modprobe >/proc/sys/kernel/modprobe
 /vm/modprobe -a 9pnet_virtio 9p overlay loop
-mount -t 9p -o ro,trans=virtio,cache=loose,msize=512000 usr /usr
+[ -e /usr/bin ] || mount -t 9p -o ro,trans=virtio,cache=loose,msize=512000 usr /usr
 mount -t 9p -o trans=virtio,msize=512000 results /vm/results
 ip link set lo up
 chown -R 0:0 /etc

@@ -41,7 +41,11 @@ type Command struct {
 // A Machine says what to run in one boot.
 type Machine struct {
 	// Files maps paths in the machine, outside /usr, to the host's files and folders.
-	Files    map[string]string
+	Files map[string]string
+	// Packages, if set, are installed Debian packages that make up a small /usr on the
+	// machine's own disk, with their dependencies and a shell's tools. That needs root,
+	// and is for programs that walk /usr, which takes minutes through the share.
+	Packages []string
 	Commands []Command     // run one after another
 	Swap     bool          // whether it has 256 MiB of swap
 	Timeout  time.Duration // for the whole run; zero means 5 minutes
