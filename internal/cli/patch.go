@@ -28,6 +28,7 @@ sandbox, and prints what changed. It changes all the files or none, and exits 1 
 	cmd.Flags().BoolVar(&undo, "undo", false, "undo the patch with the ID after NAME, or else the latest")
 	cmd.Flags().BoolVar(&log, "log", false, "list the patches that were applied")
 	cmd.MarkFlagsMutuallyExclusive("check", "undo", "log")
+	store := storeFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		ctx, id := cmd.Context(), 0
 		var text []byte
@@ -44,7 +45,7 @@ sandbox, and prints what changed. It changes all the files or none, and exits 1 
 				return failWith(exitFailed, err)
 			}
 		}
-		return failWith(exitFailed, withNamed(ctx, args[0], nil, func(s *session) (err error) {
+		return failWith(exitFailed, withNamed(ctx, args[0], []sandboxPart{store}, func(s *session) (err error) {
 			var p *sandbox.Patch
 			switch {
 			case log:
