@@ -64,6 +64,9 @@ func startKernel(ctx, life context.Context, config Config, spec spec) (*kernel, 
 		if ctx.Err() != nil {
 			return nil, interruption(ctx)
 		}
+		if !strings.Contains(err.Error(), spec.argv[0]) { // its folder, its user or a limit is at fault
+			return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
+		}
 		return nil, unavailable(err)
 	}
 	go k.watch(life)
