@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/paddock-sandbox/paddock/internal/fstree"
 )
@@ -50,6 +51,9 @@ func (p *plan) list(ctx context.Context, src Source) error {
 		}
 		if err == nil {
 			err = p.shape.check(&e)
+		}
+		if p.shape.layer && e.Kind == fstree.Dir && !strings.Contains(e.Path, "/") {
+			e.ModTime = 0 // the roots of a system's overlays are made at each start
 		}
 		if nodes = append(nodes, Node{Entry: e}); err == nil && endsPage(e.Path, len(nodes)) {
 			err, nodes = p.draft(nodes), nodes[:0]
