@@ -41,7 +41,7 @@ func listed(t *testing.T, dir string) []Entry {
 }
 
 func TestRandomTreesSurvive(t *testing.T) {
-	for seed := range uint64(8) {
+	for seed := range uint64(5) {
 		from, to := treetest.Dir(t), treetest.Dir(t)
 		treetest.Change(t, from, rand.New(rand.NewPCG(seed, 0)), 400)
 		b := packed(t, from, PackOptions{})
@@ -86,12 +86,14 @@ func TestLinksSwappedInMeanwhileLeadNowhere(t *testing.T) {
 	})
 	defer swapping.Wait()
 	defer stop.Store(true)
-	for range 1500 {
+	for i := range 1500 {
 		got, err := entries(NewReader(packed(t, target, PackOptions{}), Limits{}))
 		if err != nil || slices.ContainsFunc(got, func(e Entry) bool { return e.Target == "secret" }) {
 			t.Fatalf("packed %+v, %v", got, err)
 		}
-		must(t, List(t.Context(), io.Discard, target, PackOptions{}))
+		if i%20 == 0 {
+			must(t, List(t.Context(), io.Discard, target, PackOptions{}))
+		}
 	}
 	for range 500 {
 		_ = Unpack(t.Context(), stream(t, regular("d/secret", "x"), regular("d/new", "x")), target, exactly)

@@ -140,6 +140,11 @@ func TestForksAreIndependent(t *testing.T) {
 	want(t, source, "cat pad/1 pad/2", "1\n2")
 	wantPolicy(t, a, "source.example")
 	wantPolicy(t, b, "own.example")
+	idle := w.open(sandbox.Config{From: id, Name: "fork-idle"})
+	sh(t, idle, "true")
+	if must(t, idle.Close()); len(w.history("fork-idle")) != 1 {
+		t.Error("a fork that changed nothing took a snapshot")
+	}
 	must(t, a.Close())
 	a = w.open(sandbox.Config{From: id[:8], Name: "fork-a"})
 	want(t, a, "cat pad/1 pad/2", "a\n2")
