@@ -143,7 +143,9 @@ func (s *Sandbox) start(ctx context.Context, c Config) (err error) {
 	spec := Spec{ID: s.id, Image: c.Image, Limits: s.limits, Asked: c.Limits, Gateway: s.gateway, Progress: c.Progress}
 	spec.Workspace, spec.System = s.layers()
 	if s.instance, err = backend.Start(ctx, spec); err == nil {
-		s.limits, s.unenforced = s.instance.Limits()
+		var held Limits
+		held, s.unenforced = s.instance.Limits()
+		s.limits.Memory, s.limits.CPUs, s.limits.Processes, s.limits.Disk = held.Memory, held.CPUs, held.Processes, held.Disk
 	}
 	return err
 }

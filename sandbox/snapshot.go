@@ -189,4 +189,3 @@ func (s *Sandbox) lastSnapshot(cause error) error {
 	_, err := s.save(ctx, shot{}, nil)
 	return err
 }
-

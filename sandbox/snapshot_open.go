@@ -180,4 +180,3 @@ func systemBase(ctx context.Context, backend Backend, c Config) (string, error) 
 	}
 	return layerer.Base(ctx, Spec{Image: c.Image, Progress: c.Progress})
 }
-

@@ -123,7 +123,7 @@ func (s *Sandbox) makeWay(ctx context.Context, store *snapstore.Store, c Config,
 	if from.replaced != nil {
 		c.Progress(Progress{Step: "saving the files that are replaced"})
 		if s.snaps.restored.Previous, err = s.saveReplaced(ctx, store, c, from); err != nil {
-			return fmt.Errorf("the files of %s that would be replaced: %w", s.name, err)
+			return fmt.Errorf("the files of %s must be saved before they are replaced (to mend them, open it with an empty store): %w", s.name, err)
 		}
 	}
 	if c.RollBack {

@@ -56,7 +56,7 @@ func run() (err error) {
 	}
 	defer func() {
 		closeErr := b.backend.Close()
-		_, pruneErr := b.backend.Prune()
+		_, pruneErr := b.backend.Prune(context.Background())
 		err = errors.Join(err, closeErr, pruneErr, os.RemoveAll(b.home))
 	}()
 	if err := b.cycle(); err != nil { // the first makes the base layer

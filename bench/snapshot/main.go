@@ -121,6 +121,7 @@ func (b *bench) round(f *figures, copies int, pack, unpack func()) {
 	remove(sb)
 
 	b.shell("sync")
+	resetPeak()
 	f.restore.add(func() {
 		sb = open(sandbox.Config{Name: "restored", From: info.ID, Snapshots: sandbox.SnapshotConfig{Copy: true}})
 	})
@@ -187,7 +188,7 @@ func main() {
 	b.backend = get(local.New(local.Config{Dir: filepath.Join(b.dir, "state"), GuestPath: guest}))
 	defer func() {
 		closeErr := b.backend.Close()
-		_, err := b.backend.Prune()
+		_, err := b.backend.Prune(ctx)
 		check(errors.Join(closeErr, err, os.RemoveAll(b.dir)))
 	}()
 	b.measure()

@@ -115,8 +115,8 @@ func sandboxRemoveCommand() *cobra.Command {
 
 func sandboxPruneCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "prune", Short: "Delete the unpacked images and other layers that no sandbox uses", Args: cobra.NoArgs}
-	cmd.RunE = onBackend(func(_ context.Context, s *session, _ []string) error {
-		n, err := s.backend.Prune()
+	cmd.RunE = onBackend(func(ctx context.Context, s *session, _ []string) error {
+		n, err := s.backend.Prune(ctx)
 		fmt.Println("Layers deleted:", n)
 		return err
 	})

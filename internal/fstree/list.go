@@ -145,7 +145,7 @@ func (l *lister) walk(s stack, path string, covers bool) error {
 			}
 		}
 	}
-	return l.ctx.Err()
+	return nil
 }
 
 func (l *lister) readStack(s stack, path string) (st status, upper, lower []member, err error) {
@@ -163,6 +163,11 @@ func (l *lister) readStack(s stack, path string) (st status, upper, lower []memb
 
 // visit lists a member of the folders in.
 func (l *lister) visit(in stack, m member, path string) error {
+	if len(path) > MaxPath {
+		return (&Entry{Path: path}).Validate()
+	} else if err := l.ctx.Err(); err != nil {
+		return err
+	}
 	top := in.upper
 	if top == nil {
 		top = in.lower

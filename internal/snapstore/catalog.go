@@ -46,6 +46,8 @@ type place struct {
 	frame          uint8
 }
 
+func (at place) ref(hash digest) ref { return ref{hash, at.pack.id, at.frame, at.offset, at.length} }
+
 // catalogView is the part of the catalog that one save may use.
 type catalogView struct {
 	*catalogData
@@ -62,7 +64,7 @@ func (v *catalogView) find(hash digest) (ref, bool) {
 	if !ok || v.usable[at.pack]&(1<<at.frame) == 0 {
 		return ref{}, false
 	}
-	return ref{hash, at.pack.id, at.frame, at.offset, at.length}, true
+	return at.ref(hash), true
 }
 
 // newestPacks chooses the packs for the catalog, newest first.

@@ -18,8 +18,9 @@ import (
 type packer struct {
 	ctx     context.Context
 	store   *Store
-	known   map[digest]ref // chunks of this save, and of its parent
-	catalog *catalogView   // nil until it is worth loading
+	known   map[digest]place        // chunks of this save, and of its parent
+	packs   map[packID]*packVersion // what those places share
+	catalog *catalogView            // nil until it is worth loading
 	chunker chunker
 	buf     []byte
 
@@ -43,10 +44,10 @@ type openPack struct {
 var frameBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 func (s *Store) newPacker(ctx context.Context) *packer {
-	p := &packer{store: s, known: map[digest]ref{}, compressing: make(chan struct{}, 2*workers())}
+	p := &packer{store: s, known: map[digest]place{}, packs: map[packID]*packVersion{}, compressing: make(chan struct{}, 2*workers())}
 	ctx, p.cancel = context.WithCancel(ctx)
 	p.uploads, p.ctx = errgroup.WithContext(ctx)
-	p.uploads.SetLimit(3)
+	p.uploads.SetLimit(2)
 	p.chunker.put = p.put
 	return p
 }
@@ -54,14 +55,21 @@ func (s *Store) newPacker(ctx context.Context) *packer {
 // learn offers stored chunks for reuse.
 func (p *packer) learn(list []extent) {
 	for i := range list {
-		p.known[list[i].hash] = list[i].ref
+		p.remember(&list[i].ref)
 	}
+}
+
+func (p *packer) remember(r *ref) {
+	if p.packs[r.pack] == nil {
+		p.packs[r.pack] = &packVersion{id: r.pack}
+	}
+	p.known[r.hash] = place{p.packs[r.pack], r.offset, r.length, r.frame}
 }
 
 func (p *packer) put(data []byte) (ref, error) {
 	hash := sha256.Sum256(data)
-	if r, ok := p.known[hash]; ok {
-		return r, nil
+	if at, ok := p.known[hash]; ok {
+		return at.ref(hash), nil
 	}
 	if r, ok := p.catalog.find(hash); ok {
 		return r, nil
@@ -76,7 +84,7 @@ func (p *packer) put(data []byte) (ref, error) {
 	r := ref{hash, p.pack.id, p.pack.count, uint32(len(p.frame)), uint32(len(data))}
 	p.frame = append(p.frame, data...)
 	p.pack.chunks = append(p.pack.chunks, r)
-	p.known[hash] = r
+	p.remember(&r)
 	if len(p.frame) >= frameTarget || len(p.pack.chunks) >= packChunks {
 		p.endFrame()
 		return r, context.Cause(p.ctx)

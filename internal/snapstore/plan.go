@@ -22,15 +22,18 @@ type plan struct {
 	shape    shape
 	drafts   []draft
 
-	wanted      []*Node
 	wantedBytes int64
 	scratch     encoder
 }
 
-// draft is a page of the old tree that is kept, or the nodes of a new one.
+// draft is a page of the new tree: one of the old, or nodes until it is sealed.
 type draft struct {
-	kept  int
-	nodes []Node
+	page
+	stamps pageStamps
+	data   []byte // of a sealed page, yet to be stored
+
+	nodes  []Node
+	wanted []*Node
 }
 
 // list compares the live tree with the old one, and notes which contents it needs.
@@ -70,12 +73,13 @@ func (p *plan) draft(nodes []Node) error {
 	}
 	if i := p.old.pageOf(nodes[0].Path); i >= 0 && p.stamps != nil {
 		if seen := hashListing(nodes, &p.scratch); seen != (digest{}) && seen == p.stamps.pages[i].seen {
-			p.drafts = append(p.drafts, draft{kept: i})
+			p.drafts = append(p.drafts, draft{page: p.old.pages[i], stamps: p.stamps.pages[i]})
 			return p.meter.Content(nodes[0].Path, p.old.pages[i].data)
 		}
 	}
 	nodes = slices.Clone(nodes)
 	p.drafts = append(p.drafts, draft{nodes: nodes})
+	d := &p.drafts[len(p.drafts)-1]
 	if i := p.old.pageOf(nodes[0].Path); i >= 0 {
 		p.packer.learn(p.old.pages[i].blob)
 	}
@@ -99,20 +103,35 @@ func (p *plan) draft(nodes []Node) error {
 		if old != nil {
 			p.packer.learn(old.extents)
 		}
-		p.wanted, p.wantedBytes = append(p.wanted, n), addSize(p.wantedBytes, n.Size)
+		d.wanted, p.wantedBytes = append(d.wanted, n), addSize(p.wantedBytes, n.Size)
+	}
+	if d.wanted == nil {
+		return p.seal(d)
 	}
 	return nil
 }
 
+// seal encodes a draft whose contents are known, which takes a third of the memory.
+func (p *plan) seal(d *draft) (err error) {
+	if nodes := slices.DeleteFunc(d.nodes, func(n Node) bool { return n.Kind == 0 }); len(nodes) > 0 {
+		d.stamps = stampPage(nodes, &p.scratch)
+		d.page, d.data, err = encodePage(nodes, &p.scratch)
+	}
+	d.nodes, d.wanted = nil, nil
+	return err
+}
+
 // read stores the contents that list found wanting.
 func (p *plan) read(ctx context.Context, src Source) error {
-	if len(p.wanted) == 0 {
+	if p.wantedBytes == 0 {
 		return nil
 	}
 	var request bytes.Buffer
 	w := fstree.NewListingWriter(&request)
-	for _, n := range p.wanted {
-		_ = w.Add(fstree.Entry{Path: n.Path, Kind: fstree.File}, nil) // Close reports it
+	for i := range p.drafts {
+		for _, n := range p.drafts[i].wanted {
+			_ = w.Add(fstree.Entry{Path: n.Path, Kind: fstree.File}, nil) // Close reports it
+		}
 	}
 	if err := w.Close(); err != nil {
 		return err
@@ -124,20 +143,27 @@ func (p *plan) read(ctx context.Context, src Source) error {
 	defer contents.Close()
 	r := fstree.NewReader(contents, p.packer.store.limits)
 	e, err := r.Next()
-	for _, n := range p.wanted {
-		if err != nil && !errors.Is(err, io.EOF) {
+	for i := range p.drafts {
+		for _, n := range p.drafts[i].wanted {
+			if err != nil && !errors.Is(err, io.EOF) {
+				return err
+			} else if err != nil || e.Path != n.Path || e.Kind != fstree.File {
+				if n.Kind = 0; p.shape.linked[n.Path] { // it has vanished from a tree that is not frozen
+					return fmt.Errorf("%q, which has hard links, vanished while it was saved", n.Path)
+				}
+				continue
+			}
+			if e.Size != n.Size || e.ModTime != n.ModTime {
+				n.Size, n.ModTime, n.Stamp = e.Size, e.ModTime, fstree.Stamp{}
+			}
+			if n.extents, err = p.packer.file(&n.Entry, r, p.meter); err != nil {
+				return fmt.Errorf("%q: %w", n.Path, err)
+			}
+			e, err = r.Next()
+		}
+		if err := p.seal(&p.drafts[i]); err != nil {
 			return err
-		} else if err != nil || e.Path != n.Path || e.Kind != fstree.File {
-			n.Kind = 0 // it has vanished from a tree that is not frozen
-			continue
 		}
-		if e.Size != n.Size || e.ModTime != n.ModTime {
-			n.Size, n.ModTime, n.Stamp = e.Size, e.ModTime, fstree.Stamp{}
-		}
-		if n.extents, err = p.packer.file(&n.Entry, r, p.meter); err != nil {
-			return fmt.Errorf("%q: %w", n.Path, err)
-		}
-		e, err = r.Next()
 	}
 	if err == nil {
 		return fmt.Errorf("%w: %q was sent and not asked for", fstree.ErrInvalid, e.Path)
@@ -152,30 +178,18 @@ func (p *plan) write(uses frameSet) (*Part, *Stamps, error) {
 	p.packer.endFrame() // so that reading pages decompresses no files
 	p.packer.learn(p.old.part.index)
 	var pages []page
-	stamps, vanished := &Stamps{}, map[string]bool{}
-	for _, d := range p.drafts {
-		if d.nodes == nil {
-			pages, stamps.pages = append(pages, p.old.pages[d.kept]), append(stamps.pages, p.stamps.pages[d.kept])
-			continue
+	stamps := &Stamps{}
+	for i := range p.drafts {
+		d := &p.drafts[i]
+		err := p.seal(d)
+		if err == nil && d.data != nil {
+			d.blob, err = p.packer.blob(d.data)
+			d.uses.addExtents(d.blob)
 		}
-		nodes := slices.DeleteFunc(d.nodes, func(n Node) bool {
-			if n.Kind == 0 {
-				vanished[n.Path] = true
-			}
-			return n.Kind == 0
-		})
-		if len(nodes) == 0 {
-			continue
-		}
-		pg, err := p.packer.page(nodes)
 		if err != nil {
 			return nil, nil, err
-		}
-		pages, stamps.pages = append(pages, pg), append(stamps.pages, stampPage(nodes, &p.scratch))
-	}
-	for path := range vanished {
-		if p.shape.linked[path] {
-			return nil, nil, fmt.Errorf("%q, which has hard links, vanished while it was saved", path)
+		} else if d.entries > 0 {
+			pages, stamps.pages = append(pages, d.page), append(stamps.pages, d.stamps)
 		}
 	}
 	part, err := p.packer.index(pages, uses)

@@ -166,44 +166,58 @@ func TestCollectBesideASaveWhoseParentIsDeleted(t *testing.T) {
 	})
 }
 
+// heldSave starts a save, and returns once it has chosen its chunks. It then waits for finish.
+func heldSave(t *testing.T, s *Store, req Request) (finish func()) {
+	captured, release, done := make(chan struct{}), make(chan struct{}), make(chan error)
+	req.Captured = func() {
+		close(captured)
+		<-release
+	}
+	go func() {
+		_, err := s.Save(t.Context(), req)
+		done <- err
+	}()
+	<-captured
+	return sync.OnceFunc(func() {
+		close(release)
+		if err := <-done; err != nil {
+			t.Error(err)
+		}
+	})
+}
+
+func TestCollectWaitsForASaveThatMissedItsNotice(t *testing.T) {
+	s, source := newStore(t), Folder{Path: twoFiles(t)}
+	must(t, s.Delete(t.Context(), saveFolder(t, s, source.Path, Label{}).ID))
+	var finish func()
+	must(t, collect(New(hooked{s.blobs, func(op string) error {
+		if strings.HasPrefix(op, "put "+noticePrefix) {
+			finish = heldSave(t, s, Request{Workspace: Input{Source: source}})
+			time.AfterFunc(200*time.Millisecond, finish)
+		}
+		return nil
+	}}, fstree.Limits{})))
+	finish()
+	verifyAll(t, s)
+}
+
 // A parent that took up dead frames just before the notice is deleted before the second
 // look, while its child is being saved under a lease that the collection never sees.
 func TestASaveTakesNothingFromADoomedParent(t *testing.T) {
 	s, source := newStore(t), Folder{Path: twoFiles(t)}
 	must(t, s.Delete(t.Context(), saveFolder(t, s, source.Path, Label{}).ID))
 	var parent *Saved
-	var child *task
-	listings := 0
+	var finish func()
 	must(t, collect(New(hooked{s.blobs, func(op string) (err error) {
 		if strings.HasPrefix(op, "put "+noticePrefix) {
 			parent, err = s.Save(t.Context(), Request{Workspace: Input{Source: source}})
-		} else if op == "list "+recordPrefix {
-			if listings++; listings == 2 {
-				captured, collected := make(chan struct{}), t.Context().Done()
-				release := make(chan struct{})
-				child = startTask(s, 1<<30, func(s *Store) error {
-					_, err := s.Save(t.Context(), Request{
-						Label: Label{Parent: parent.ID}, Workspace: Input{Source: source, Stamps: parent.WorkspaceStamps},
-						Captured: func() {
-							close(captured)
-							select {
-							case <-release:
-							case <-collected:
-							}
-						},
-					})
-					return err
-				})
-				child.resume = func() { close(release) }
-				<-captured
-				err = s.Delete(t.Context(), parent.ID)
-			}
+		} else if op == "list "+recordPrefix && parent != nil {
+			finish = heldSave(t, s, Request{Label: Label{Parent: parent.ID}, Workspace: Input{Source: source, Stamps: parent.WorkspaceStamps}})
+			err = s.Delete(t.Context(), parent.ID)
 		}
 		return err
 	}}, fstree.Limits{})))
-	child.resume()
-	<-child.done
-	must(t, child.err)
+	finish()
 	verifyAll(t, s)
 }
 

@@ -8,6 +8,7 @@ import (
 	"io"
 	"iter"
 	"math"
+	"slices"
 	"sort"
 
 	"github.com/paddock-sandbox/paddock/internal/fstree"
@@ -72,9 +73,10 @@ func dataSize(list []extent) (n int64) {
 	return n
 }
 
-func (p *packer) page(nodes []Node) (pg page, err error) {
+// encodePage returns a page that lacks only the place of its bytes.
+func encodePage(nodes []Node, scratch *encoder) (pg page, data []byte, err error) {
 	pg = page{first: nodes[0].Path, entries: int64(len(nodes)), uses: frameSet{}}
-	var e encoder
+	e := encoder{b: scratch.b[:0]}
 	for i := range nodes {
 		n := &nodes[i]
 		e.entry(&n.Entry)
@@ -83,11 +85,10 @@ func (p *packer) page(nodes []Node) (pg page, err error) {
 		pg.uses.addExtents(n.extents)
 	}
 	if len(e.b) > maxBlob {
-		return pg, fmt.Errorf("%w: the files near %q have too many chunks", fstree.ErrLimit, pg.first)
+		return pg, nil, fmt.Errorf("%w: the files near %q have too many chunks", fstree.ErrLimit, pg.first)
 	}
-	pg.blob, err = p.blob(e.b)
-	pg.uses.addExtents(pg.blob)
-	return pg, err
+	scratch.b = e.b
+	return pg, slices.Clone(e.b), nil
 }
 
 // index stores the index of pages, and adds what the tree needs to uses.

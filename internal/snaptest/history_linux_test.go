@@ -234,6 +234,33 @@ func TestDamageReplacesNothing(t *testing.T) {
 	}
 }
 
+func TestATreeBeyondTheLimitsCanBeMended(t *testing.T) {
+	need(t, "python3")
+	w := newWorld(t)
+	var err error
+	w.store, err = snapshot.Open(snapshot.Config{Dir: w.dir, Limits: snapshot.Limits{Entries: 3000}})
+	must(t, err)
+	c := sandbox.Config{Name: "excess"}
+	spoil := func(cause, script string) {
+		t.Helper()
+		sb := w.open(c)
+		sh(t, sb, "echo work >> f; mkdir x; cd x; "+script)
+		if err := sb.Close(); err == nil || !strings.Contains(err.Error(), cause) || len(err.Error()) > 300 {
+			t.Fatalf("%s: %.400v", cause, err)
+		}
+	}
+	const deep = "python3 -c 'import os\nfor _ in range(2500): os.mkdir(\"d\"); os.chdir(\"d\")'"
+	for cause, script := range map[string]string{"over 4095 bytes": deep, "over 3000 entries": "touch $(seq 3000)"} {
+		spoil(cause, script)
+		sb := w.open(c)
+		sh(t, sb, "rm -r x")
+		must(t, sb.Close())
+	}
+	want(t, w.open(sandbox.Config{From: "excess"}), "cat f", "work\nwork")
+	spoil("over 4095 bytes", deep)
+	must(t, sandbox.Remove(t.Context(), localtest.Backend(t), "excess", sandbox.RemoveOptions{Store: w.store}))
+}
+
 const ownerVariable = "SNAPTEST_OWNER"
 
 // beOwner writes numbers, and prints each once it is saved. After each it rolls back

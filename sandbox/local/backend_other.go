@@ -8,6 +8,7 @@ import (
 	"fmt"
 
 	"github.com/paddock-sandbox/paddock/sandbox"
+	"github.com/paddock-sandbox/paddock/snapshot"
 )
 
 var errNotLinux = fmt.Errorf("local sandboxes need Linux: %w", errors.ErrUnsupported)
@@ -32,7 +33,13 @@ func (*Backend) Claim(context.Context, string, func()) (sandbox.Claim, error) {
 func (*Backend) Kept(context.Context) ([]sandbox.Kept, error) { return nil, errNotLinux }
 
 // Prune fails on this system.
-func (*Backend) Prune() (int, error) { return 0, errNotLinux }
+func (*Backend) Prune(context.Context) (int, error) { return 0, errNotLinux }
 
 // Close does nothing on this system.
 func (*Backend) Close() error { return nil }
+
+// Snapshots returns the store of the sandboxes that are given no other.
+func (*Backend) Snapshots() (*snapshot.Store, error) { return nil, errNotLinux }
+
+// Base implements [sandbox.Layerer].
+func (*Backend) Base(context.Context, sandbox.Spec) (string, error) { return "", errNotLinux }

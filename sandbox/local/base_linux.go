@@ -1,6 +1,7 @@
 package local
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -154,8 +155,9 @@ func (l *launch) useImage(ctx context.Context) (err error) {
 
 // Prune deletes the unpacked images and other layers that no sandbox uses, running
 // or named, and returns how many. They are made again when they are needed.
-func (b *Backend) Prune() (int, error) {
-	return b.layers.Prune(b.ids, func(name string) bool { return !b.pinned(name) })
+func (b *Backend) Prune(ctx context.Context) (int, error) {
+	n, err := b.layers.Prune(b.ids, func(name string) bool { return ctx.Err() == nil && !b.pinned(name) })
+	return n, cmp.Or(err, ctx.Err())
 }
 
 // pinned reports whether a named sandbox needs a layer, or might.

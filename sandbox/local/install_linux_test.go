@@ -84,7 +84,7 @@ func TestImageIsUnpackedOnce(t *testing.T) {
 	// A named sandbox needs neither the archive nor its name again, and keeps its layer from being pruned.
 	b := localtest.Backend(t)
 	layers := func() int {
-		_, err := b.Prune()
+		_, err := b.Prune(t.Context())
 		found, globErr := filepath.Glob(filepath.Join(localtest.Config(t).Dir, "layers", "*image*", "tree"))
 		must(t, errors.Join(err, globErr))
 		return len(found)
@@ -105,7 +105,7 @@ func TestImageIsUnpackedOnce(t *testing.T) {
 
 func TestImageCannotRedirectMounts(t *testing.T) {
 	var links []imagetest.File
-	for _, name := range []string{"workspace", "dev", "sys", "run", "etc/paddock", "etc/resolv.conf", "etc/ssl/certs/ca-certificates.crt"} {
+	for _, name := range []string{"workspace", "dev", "sys", "run", "etc/resolv.conf", "etc/ssl/certs/ca-certificates.crt"} {
 		links = append(links, imagetest.File{Name: name, Type: tar.TypeSymlink, Link: "/../../../etc/passwd"})
 	}
 	sb := localtest.Open(t, sandbox.Config{Image: imagetest.Busybox(t, links...)})

@@ -61,7 +61,7 @@ func Empty(b *local.Backend) {
 	for _, info := range infos {
 		_ = sandbox.Remove(context.Background(), b, info.Name, sandbox.RemoveOptions{})
 	}
-	_, _ = b.Prune()
+	_, _ = b.Prune(context.Background())
 }
 
 // Open opens a sandbox on the shared back end until the end of the test.
