@@ -5,6 +5,7 @@ import (
 	"io"
 	"slices"
 	"sync"
+	"time"
 )
 
 const (
@@ -12,6 +13,8 @@ const (
 	// maxPieces bounds the memory of output that alternates between the streams.
 	maxPieces = 16 << 10
 	pieceSize = 32 << 10
+	// unreadRate is the bytes a second at which output is dropped.
+	unreadRate = 32 << 20
 )
 
 // backlog keeps the latest output of a process, in the order that it came.
@@ -50,6 +53,9 @@ func (b *backlog) stopWaiting() { b.update(func() { b.hasten = true }) }
 
 func (b *backlog) writer(stderr bool) io.Writer {
 	return writerFunc(func(data []byte) (int, error) {
+		// Output that nobody reads must not keep the host busy, outside the sandbox's CPU limit.
+		var unread time.Duration
+		defer func() { time.Sleep(unread * time.Second / unreadRate) }()
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		if last := len(b.pieces) - 1; last >= 0 && b.pieces[last].stderr == stderr && len(b.pieces[last].data) < pieceSize {
@@ -63,6 +69,9 @@ func (b *backlog) writer(stderr bool) io.Writer {
 			if b.needed(b.pieces[1].offset) && !b.hasten {
 				b.changed.Wait()
 				continue
+			}
+			if len(b.followers) == 0 && !b.hasten {
+				unread += time.Duration(len(b.pieces[0].data))
 			}
 			b.pieces[0] = piece{}
 			b.pieces = b.pieces[1:]

@@ -112,6 +112,7 @@ func (s *Sandbox) ReadFile(ctx context.Context, path string) ([]byte, error) {
 
 // Write makes or replaces a file, and the folders that lead to it. If it fails, the
 // old content is still there. With a mode of zero, a file keeps its mode or gets 0644.
+// If the context ends, a read of content may still be under way when Write returns.
 func (s *Sandbox) Write(ctx context.Context, path string, content io.Reader, mode fs.FileMode) error {
 	if mode&^fs.ModePerm != 0 {
 		return fmt.Errorf("write %s: the mode %v has more than permissions", path, mode)

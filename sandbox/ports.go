@@ -2,8 +2,10 @@ package sandbox
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
+	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/channel"
 )
@@ -90,8 +92,12 @@ func (s *Sandbox) Forward(ctx context.Context, port int, address string) (net.Ad
 		for {
 			slots <- struct{}{}
 			conn, err := listener.Accept()
-			if err != nil {
+			if errors.Is(err, net.ErrClosed) {
 				return
+			} else if err != nil { // such as a lack of descriptors
+				time.Sleep(10 * time.Millisecond)
+				<-slots
+				continue
 			}
 			go func() {
 				s.relay(ctx, conn.(*net.TCPConn), port)

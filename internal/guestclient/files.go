@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"net"
 	"strings"
 	"time"
 
@@ -60,10 +61,21 @@ func (c *Client) Open(ctx context.Context, path string) (io.ReadCloser, error) {
 
 // Write implements [sandbox.Instance].
 func (c *Client) Write(ctx context.Context, path string, content io.Reader, mode fs.FileMode) error {
-	return c.upload(ctx, channel.OpWrite, channel.File{Path: channel.Text(path), Mode: uint32(mode)}, func(w io.Writer) error {
-		_, err := io.Copy(w, content)
+	done := make(chan error, 1)
+	go func() { // the content's reader may block, and must not hold the call
+		done <- c.upload(ctx, channel.OpWrite, channel.File{Path: channel.Text(path), Mode: uint32(mode)}, func(w io.Writer) error {
+			_, err := io.Copy(w, content)
+			return err
+		})
+	}()
+	select {
+	case err := <-done:
 		return err
-	})
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-c.Done():
+		return net.ErrClosed
+	}
 }
 
 // PackTree returns the tree at path as a stream of package fstree.

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/channel"
 	"github.com/paddock-sandbox/paddock/sandbox"
@@ -38,10 +39,11 @@ func (c *Client) Exec(ctx context.Context, cmd sandbox.Command, input bool) (_ s
 	}
 	// Once it is asked for, the command starts. So the stream must outlast the
 	// context, to learn when there is something to kill.
-	started := make(chan error)
+	started, answered := make(chan error), make(chan struct{})
 	go func() {
 		var err error
 		j.r, err = c.begin(context.Background(), channel.OpExec, e)
+		close(answered)
 		select {
 		case started <- err:
 		case <-ctx.Done():
@@ -54,6 +56,13 @@ func (c *Client) Exec(ctx context.Context, cmd sandbox.Command, input bool) (_ s
 	select {
 	case err = <-started:
 	case <-ctx.Done():
+		go func() { // a guest that cannot start commands is of no use
+			select {
+			case <-answered:
+			case <-time.After(time.Minute):
+				_ = c.Close()
+			}
+		}()
 		return nil, context.Cause(ctx)
 	}
 	var failure *channel.Error

@@ -27,6 +27,7 @@ var generated = map[string]string{
 		"user:x:1000:1000::/home/user:/bin/sh\nnobody:x:65534:65534::/nonexistent:/usr/sbin/nologin\n",
 	"etc/group":         "root:x:0:\ndaemon:x:1:\nadm:x:4:\ntty:x:5:\nshadow:x:42:\nstaff:x:50:\nusers:x:100:\nuser:x:1000:\nnogroup:x:65534:\n",
 	"etc/nsswitch.conf": "passwd: files\ngroup: files\nshadow: files\nhosts: files dns\nservices: files\nprotocols: files\n",
+	"etc/pam.d/other":   "auth required pam_rootok.so\naccount required pam_permit.so\npassword required pam_deny.so\nsession required pam_permit.so\n",
 	"etc/profile":       "for script in /etc/profile.d/*.sh; do [ -r \"$script\" ] && . \"$script\"; done\nunset script\n",
 }
 

@@ -2,8 +2,10 @@ package jail
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"os"
+	"strconv"
 
 	"golang.org/x/sys/unix"
 
@@ -39,10 +41,46 @@ func runChore() error {
 	))
 }
 
+// emptyFolder moves folders up rather than going down into them, as a workload can
+// nest more of them than a process may have open.
 func emptyFolder() error {
-	entries, err := os.ReadDir(".")
-	for _, entry := range entries {
-		err = errors.Join(err, os.RemoveAll(entry.Name()))
+	for prefix, moved := rand.Text(), 0; ; {
+		entries, err := os.ReadDir(".")
+		if len(entries) == 0 {
+			return err
+		}
+		for _, entry := range entries {
+			err := unix.Unlink(entry.Name())
+			if errors.Is(err, unix.EISDIR) {
+				err = dissolve(entry.Name(), func() string { moved++; return prefix + strconv.Itoa(moved) })
+			}
+			if err != nil {
+				return &os.PathError{Op: "remove", Path: entry.Name(), Err: err}
+			}
+		}
 	}
-	return err
+}
+
+// dissolve deletes a folder and its files, and gives the folders in it new names beside it.
+func dissolve(name string, newName func() string) error {
+	dir, err := os.Open(name)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	members, err := dir.Readdirnames(-1)
+	for _, member := range members {
+		if err == nil {
+			err = unix.Unlinkat(int(dir.Fd()), member, 0)
+		}
+		if errors.Is(err, unix.EISDIR) {
+			if err = unix.Unlinkat(int(dir.Fd()), member, unix.AT_REMOVEDIR); err != nil {
+				err = unix.Renameat(int(dir.Fd()), member, unix.AT_FDCWD, newName())
+			}
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return unix.Rmdir(name)
 }

@@ -158,6 +158,7 @@ func runInner() error {
 		checkGVisor,
 		func() error { return becomeRoot(plan.Range) },
 		pinDevices,
+		workload.LimitFiles,
 		func() (err error) {
 			box.Workload, err = workload.NewInGVisor(plan.Processes, plan.Range)
 			return err

@@ -1,6 +1,7 @@
 package jail
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"syscall"
@@ -24,7 +25,8 @@ func shedInheritance() error {
 	if err := unix.CloseRange(ChannelFD, ^uint(0), unix.CLOSE_RANGE_CLOEXEC); err != nil {
 		return fmt.Errorf("close_range, which needs Linux 5.11: %w", err)
 	}
-	return os.Chdir("/")
+	// If the host runs out of memory, sandboxes go first, the largest process before the others.
+	return errors.Join(writeSetting("/proc/self/oom_score_adj", "1000"), os.Chdir("/"))
 }
 
 // becomeRoot gives up the host's identity for root of the user namespace. With a
@@ -48,14 +50,21 @@ func becomeRoot(hasRange bool) error {
 // otherwise take from the allowance of the user who owns this one.
 func limitNamespace(userNamespaces string) error {
 	for _, setting := range [][2]string{{"max_user_namespaces", userNamespaces}, {"max_inotify_instances", "32"}, {"max_inotify_watches", "32768"}} {
-		fd, err := unix.Open("/proc/sys/user/"+setting[0], unix.O_WRONLY|unix.O_CLOEXEC, 0)
-		if err == nil {
-			_, err = unix.Write(fd, []byte(setting[1]))
-			_ = unix.Close(fd)
+		if err := writeSetting("/proc/sys/user/"+setting[0], setting[1]); err != nil {
+			return err
 		}
-		if err != nil {
-			return fmt.Errorf("set the sandbox's %s: %w", setting[0], err)
-		}
+	}
+	return nil
+}
+
+func writeSetting(path, value string) error {
+	fd, err := unix.Open(path, unix.O_WRONLY|unix.O_CLOEXEC, 0)
+	if err == nil {
+		_, err = unix.Write(fd, []byte(value))
+		_ = unix.Close(fd)
+	}
+	if err != nil {
+		return fmt.Errorf("set the sandbox's %s: %w", path, err)
 	}
 	return nil
 }

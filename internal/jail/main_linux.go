@@ -98,6 +98,9 @@ func runGuest() error {
 		box.Workload.End()
 		<-box.Workload.Ended()
 	}()
+	if err := workload.LimitFiles(); err != nil {
+		return err
+	}
 	return guest.Serve(conn, box)
 }
 

@@ -67,8 +67,8 @@ func (b *builder) symlink(target, path string) {
 	b.do("link", path, func() error { return unix.Symlink(target, path) })
 }
 
-// open returns a name for what is at path now, which shows no path of the host's
-// in the sandbox's list of mounts.
+// open returns a name for what is at path now, which works whatever is mounted over
+// the path, whoever may reach it, and whatever characters it has.
 func (b *builder) open(path string, fds *[]int) (name string) {
 	b.do("open", path, func() error {
 		fd, err := unix.Open(path, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)

@@ -28,8 +28,12 @@ const (
 	Resolver = "169.254.0.53"
 )
 
-// BundlePath holds all the certificates that a sandbox trusts.
-const BundlePath = "/etc/paddock/ca-bundle.crt"
+// The sandbox's own certificate authority, and all that it trusts. They differ for each
+// start, so they are where no change to them can last.
+const (
+	CAPath     = "/run/paddock/ca.crt"
+	BundlePath = "/run/paddock/ca-bundle.crt"
+)
 
 // The folders of a sandbox's data.
 const (
@@ -63,7 +67,7 @@ type Plan struct {
 	// Links are symbolic links of the same kind.
 	Links map[string]string
 
-	// CA is added to the certificates in descriptor Roots, if set, to make [BundlePath].
+	// CA is [CAPath], and is added to the certificates in descriptor Roots, if set, to make [BundlePath].
 	CA    []byte
 	Roots int
 

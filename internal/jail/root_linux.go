@@ -77,6 +77,13 @@ func (r *root) assemble() error {
 	r.bind(data+"/tmp", newRoot+"/tmp")
 	r.tmpfs(newRoot+"/run", 16<<20, 0o755)
 	r.mkdir(newRoot+"/run/lock", 0o1777)
+	r.mkdir(newRoot+path.Dir(CAPath), 0o755)
+	r.write(newRoot+CAPath, r.plan.CA)
+	r.write(newRoot+BundlePath, r.plan.CA)
+	if r.plan.Roots != 0 {
+		r.fds = append(r.fds, r.plan.Roots)
+		r.append(newRoot+BundlePath, r.plan.Roots)
+	}
 	r.mountDevices()
 	return r.err
 }
@@ -137,12 +144,6 @@ func (r *root) fillBoot() (points []string) {
 	for name, content := range r.plan.Files {
 		mkdirAll(path.Dir(name))
 		r.write(boot+name, content)
-	}
-	mkdirAll(path.Dir(BundlePath))
-	r.write(boot+BundlePath, r.plan.CA)
-	if r.plan.Roots != 0 {
-		r.fds = append(r.fds, r.plan.Roots)
-		r.append(boot+BundlePath, r.plan.Roots)
 	}
 	for name, target := range r.plan.Links {
 		mkdirAll(path.Dir(name))

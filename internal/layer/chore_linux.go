@@ -39,14 +39,15 @@ func Unpack(ctx context.Context, l userns.Launcher, ids userns.IDs, dir, name st
 
 // Remove deletes a folder from [MakeOpen], if it exists.
 func Remove(l userns.Launcher, ids userns.IDs, dir string) error {
-	err := fstree.RemoveAll(dir)
-	if err == nil {
+	if err := os.Remove(dir); err == nil || errors.Is(err, os.ErrNotExist) {
 		return nil
 	}
-	if choreErr := chore(context.Background(), l, ids, dir, "", func(f *channel.Frames) error { return f.Receive(nil) }); choreErr != nil {
-		return fmt.Errorf("remove %s: %w", dir, errors.Join(err, choreErr))
+	err := chore(context.Background(), l, ids, dir, "", func(f *channel.Frames) error { return f.Receive(nil) })
+	// Root can also remove what has other ids, and anyone their own files where no sandbox can start.
+	if err != nil && fstree.RemoveAll(dir) != nil {
+		return fmt.Errorf("remove %s: %w", dir, err)
 	}
-	return os.Remove(dir)
+	return os.RemoveAll(dir)
 }
 
 func chore(ctx context.Context, l userns.Launcher, ids userns.IDs, dir, name string, rest func(*channel.Frames) error) error {

@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -84,9 +85,11 @@ func (l Launcher) Start(role Role) (_ *Child, err error) {
 		sys.UseCgroupFD, sys.CgroupFD = true, int(role.Cgroup.Fd())
 	}
 	c := &Child{stderr: stderr}
+	restore := shareSignals()
 	c.process, err = os.StartProcess(l.Program, append([]string{"paddock-guest"}, role.Args...), &os.ProcAttr{
 		Dir: l.Dir, Env: []string{"GOMAXPROCS=2"}, Files: append([]*os.File{null, childStderr, childStderr, theirs}, role.Files...), Sys: sys,
 	})
+	restore()
 	if err != nil {
 		stderr.Close()
 		return nil, err
@@ -100,6 +103,23 @@ func (l Launcher) Start(role Role) (_ *Child, err error) {
 		return nil, errors.Join(err, c.Kill())
 	}
 	return c, nil
+}
+
+var sharing sync.Mutex
+
+// shareSignals halves this process's limit on queued signals for a moment. Linux charges
+// those of a user namespace to its owner, up to the limit that the owner had on making
+// it. So sandboxes, whatever ids they take, leave half to the owner's other programs.
+func shareSignals() (restore func()) {
+	sharing.Lock()
+	var old unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_SIGPENDING, &old) != nil || unix.Setrlimit(unix.RLIMIT_SIGPENDING, &unix.Rlimit{Cur: old.Cur / 2, Max: old.Max}) != nil {
+		return sharing.Unlock
+	}
+	return func() {
+		_ = unix.Setrlimit(unix.RLIMIT_SIGPENDING, &old) // raising a soft limit cannot fail
+		sharing.Unlock()
+	}
 }
 
 // mapIDs runs while the child is starting up.

@@ -2,6 +2,7 @@ package workload
 
 import (
 	"fmt"
+	"os"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -10,23 +11,33 @@ import (
 // guestThreads is what RLIMIT_NPROC leaves for the guest, whose threads it counts too.
 const guestThreads = 12
 
-// limitResources sets the limits that the workload inherits. Those on files and
-// signals keep it from using up what Linux counts for each user of the host.
+// LimitFiles bounds open files, and with them the descriptors that can wait in sockets.
+// Linux counts those for each user, so the guest calls this once it has passed its own,
+// and leaves room for the next guest to.
+func LimitFiles() error {
+	var old syscall.Rlimit
+	if err := syscall.Getrlimit(unix.RLIMIT_NOFILE, &old); err != nil {
+		return fmt.Errorf("read the limit on open files: %w", err)
+	}
+	limit := min(16384, old.Max-min(old.Max/2, 512))
+	return os.NewSyscallError("limit open files", syscall.Setrlimit(unix.RLIMIT_NOFILE, &syscall.Rlimit{Cur: limit, Max: limit}))
+}
+
+// limitResources sets the other limits that the workload inherits.
 func (w *Workload) limitResources() error {
 	for _, l := range []struct {
 		resource int
 		limit    uint64
 	}{
-		{unix.RLIMIT_NOFILE, 16384},
 		{unix.RLIMIT_SIGPENDING, 1024},
-		{unix.RLIMIT_MSGQUEUE, 100 << 10},
+		{unix.RLIMIT_MSGQUEUE, 0},
 		{unix.RLIMIT_MEMLOCK, 1 << 20},
 		{unix.RLIMIT_RTPRIO, 0},
 		{unix.RLIMIT_NICE, 0},
 		// Unlike 0, a limit of 1 also keeps a crash from starting the host's core handler.
 		{unix.RLIMIT_CORE, 1},
 	} {
-		if w.options.inGVisor && l.resource != unix.RLIMIT_NOFILE && l.resource != unix.RLIMIT_CORE {
+		if w.options.inGVisor && l.resource != unix.RLIMIT_CORE {
 			continue // it refuses most others
 		}
 		var old syscall.Rlimit

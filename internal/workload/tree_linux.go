@@ -47,6 +47,31 @@ func (w *Workload) sweep(mark uint64, stop bool) (found int, settled bool, err e
 	return found, stop || before != "" && before == w.lastPID(), err
 }
 
+// guardStart kills a command that another process stops before it has executed,
+// which would hold the thread that forks for ever.
+func (w *Workload) guardStart(id uint32) (started func()) {
+	done := make(chan struct{})
+	timer := time.AfterFunc(100*time.Millisecond, func() {
+		for {
+			pids, _ := w.pids()
+			for _, pid := range pids {
+				if mark, err := w.reaper.markOf(pid); err == nil && mark == w.markOf(id) && w.stat(pid).state == 'T' {
+					w.reaper.kill(pid, unix.SIGKILL)
+				}
+			}
+			select {
+			case <-done:
+				return
+			case <-time.After(100 * time.Millisecond):
+			}
+		}
+	})
+	return func() {
+		timer.Stop()
+		close(done)
+	}
+}
+
 // Pause stops the workload with signals, for want of a freezer, or continues it.
 func (w *Workload) Pause(pause bool) (err error) {
 	w.sweeping.Lock()

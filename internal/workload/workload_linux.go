@@ -128,6 +128,7 @@ func (w *Workload) Start(p Process) (*Child, error) {
 		return nil, err
 	}
 	defer restore()
+	defer w.guardStart(p.ID)()
 	exit := make(chan syscall.WaitStatus, 1)
 	child := &Child{w: w, Exit: exit}
 	return child, w.onThread(func() (err error) {

@@ -2,15 +2,13 @@ package local
 
 import (
 	"os"
+	"path"
 	"syscall"
 
 	"github.com/paddock-sandbox/paddock/internal/jail"
 )
 
-const (
-	hostname = "paddock"
-	caPath   = "/etc/paddock/ca.crt"
-)
+const hostname = "paddock"
 
 var defaultEnv = []string{
 	"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME=/root", "USER=root", "LOGNAME=root", "LANG=C.UTF-8",
@@ -37,11 +35,9 @@ func (l *launch) furnish() {
 		"/etc/hostname":    []byte(hostname + "\n"),
 		"/etc/hosts":       []byte("127.0.0.1 localhost " + hostname + "\n::1 localhost\n"),
 		"/etc/resolv.conf": []byte("nameserver " + jail.Resolver + "\n"),
-		caPath:             p.CA,
 	}
-	p.Links = map[string]string{"/" + bundles[0]: jail.BundlePath}
 	p.Env = append(append(p.Env, defaultEnv...), l.kept.Env...)
-	p.Env = append(p.Env, "NODE_EXTRA_CA_CERTS="+caPath)
+	p.Env = append(p.Env, "NODE_EXTRA_CA_CERTS="+jail.CAPath)
 	for _, name := range bundleVariables {
 		p.Env = append(p.Env, name+"="+jail.BundlePath)
 	}
@@ -57,6 +53,10 @@ func (l *launch) furnish() {
 		return // then the guest fails, and says why
 	}
 	defer func() { _ = base.Close() }()
+	// A folder here would hide the link that some images have in its place.
+	if info, err := base.Lstat(path.Dir(bundles[0])); err != nil || info.IsDir() {
+		p.Links = map[string]string{"/" + bundles[0]: jail.BundlePath}
+	}
 	if _, err := base.Lstat("etc/apt"); err == nil {
 		p.Files["/etc/apt/apt.conf.d/99paddock"] = []byte(apt)
 	}

@@ -6,6 +6,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -48,7 +49,7 @@ func TestIsolationFromTheHostsFilesAndEnvironment(t *testing.T) {
 	defer func() { must(t, unix.Close(leaked)) }()
 	sb := localtest.Open(t, sandbox.Config{})
 	wantOutput(t, sb, "exec ls /proc/self/fd", "0\n1\n2\n3")
-	wantOutput(t, sb, "cat /proc/*/environ 2>/dev/null | grep -c hunter2; ls -A /root /home/* /run /tmp /sys /mnt /opt | grep -v : | xargs", "0\nlock")
+	wantOutput(t, sb, "cat /proc/*/environ 2>/dev/null | grep -c hunter2; ls -A /root /home/* /run /tmp /sys /mnt /opt | grep -v : | xargs", "0\nlock paddock")
 	wantOutput(t, sb, "ls -d "+localtest.Config(t).Dir+" /etc/shadow /etc/ssh /etc/environment /etc/machine-id 2>/dev/null; cat /proc/cmdline /proc/keys", "")
 
 	address := fmt.Sprint("paddock-test-", os.Getpid())
@@ -87,6 +88,8 @@ func TestIsolationBySeccomp(t *testing.T) {
 		{"netfilter", "EPROTONOSUPPORT", []int64{unix.SYS_SOCKET, unix.AF_NETLINK, unix.SOCK_RAW, unix.NETLINK_NETFILTER}},
 		{"MPTCP", "EPROTONOSUPPORT", []int64{unix.SYS_SOCKET, unix.AF_INET, unix.SOCK_STREAM, unix.IPPROTO_MPTCP}},
 		{"TCP", "done", []int64{unix.SYS_SOCKET, unix.AF_INET, unix.SOCK_STREAM | unix.SOCK_CLOEXEC, 0}},
+		{"AIO", "ENOSYS", []int64{unix.SYS_IO_SETUP, 0, 0}},
+		{"lease", "EINVAL", []int64{unix.SYS_FCNTL, -1, unix.F_SETLEASE, 0}},
 		{"unknown call", "ENOSYS", []int64{unix.SYS_OPEN_TREE_ATTR, -1, 0, 0, 0, 0}},
 		{"the guest's id", "EPERM", []int64{unix.SYS_SETRESUID, -1, -1, 65535}},
 	} {
@@ -168,6 +171,39 @@ func TestIsolationOfUsers(t *testing.T) {
 	if got := string(res.Stdout) + string(res.Stderr); got != "user\n/home/user\nrefused\n" {
 		t.Errorf("got %q", got)
 	}
+	wantOutput(t, sb, "useradd -m builder; su builder -c 'id -un'; runuser -u user -- id -un", "builder\nuser")
+}
+
+// A command can be stopped between its fork and its exec, while the guest waits for it.
+func TestIsolationFromAWorkloadThatStopsEverything(t *testing.T) {
+	sb := localtest.Open(t, sandbox.Config{})
+	stopper, err := sb.Start(t.Context(), sandbox.Shell("while :; do kill -STOP -1; done 2>/dev/null"))
+	must(t, err)
+	for range 15 {
+		_, _ = sb.Run(t.Context(), sandbox.Command{Args: []string{"true"}, Timeout: 50 * time.Millisecond})
+	}
+	must(t, stopper.Kill(t.Context()))
+	wantOutput(t, sb, "echo alive", "alive")
+}
+
+// Linux counts these for each user of the host, and so across sandboxes.
+func TestIsolationOfDescriptorsInFlight(t *testing.T) {
+	if hasRange(t) {
+		t.Skip("the guest has an id of its own")
+	}
+	if os.Getuid() != testerID {
+		t.Skip("this test would disturb the user's other programs")
+	}
+	python(t, localtest.Open(t, sandbox.Config{}), `
+import os, socket, time
+pairs = []
+try:
+    while len(pairs) < 200:
+        pairs.append(socket.socketpair())
+        socket.send_fds(pairs[-1][0], [b"x"], [0] * 250)
+except OSError: pass
+if not os.fork(): time.sleep(1000)`)
+	wantOutput(t, localtest.Open(t, sandbox.Config{}), "cat /proc/self/oom_score_adj", "1000")
 }
 
 // These two change /usr, in a mount namespace of their own.

@@ -187,3 +187,12 @@ func TestLeftoversInTheGuest(t *testing.T) {
 	wantError(t, err, "stopped unexpectedly")
 	<-sb.Done()
 }
+
+func TestLeftoversOfADeepTree(t *testing.T) {
+	sb := localtest.Open(t, sandbox.Config{Name: "deep", Snapshots: sandbox.SnapshotConfig{When: sandbox.SnapshotNever}})
+	python(t, sb, "import os\nos.mkdir('0')\nfor n in range(25000): os.mkdir(str(n + 1), 0o500); os.rename(str(n), f'{n + 1}/d')")
+	must(t, errors.Join(sb.Close(), sandbox.Remove(t.Context(), localtest.Backend(t), "deep", sandbox.RemoveOptions{})))
+	if _, err := os.Stat(filepath.Join(localtest.Config(t).Dir, "sandboxes", "deep")); !errors.Is(err, os.ErrNotExist) {
+		t.Errorf("its folder: %v", err)
+	}
+}

@@ -138,3 +138,17 @@ func TestDamagedSandboxIsNamedAndCanBeRemoved(t *testing.T) {
 		must(t, sandbox.Remove(t.Context(), b, "damaged", sandbox.RemoveOptions{}))
 	}
 }
+
+func TestCertificateAuthorityIsNewAtEachStart(t *testing.T) {
+	const script = `cat $NODE_EXTRA_CA_CERTS; grep -c "$(sed -n 5p $NODE_EXTRA_CA_CERTS)" /etc/ssl/certs/ca-certificates.crt >&2
+touch $NODE_EXTRA_CA_CERTS /etc/ssl/certs/ca-certificates.crt`
+	var seen []string
+	for range 2 {
+		sb := localtest.Open(t, sandbox.Config{Name: "authority"})
+		seen = append(seen, sh(t, sb, "set -e; "+script))
+		must(t, sb.Close())
+	}
+	if seen[0] == seen[1] {
+		t.Error("the second start has the first one's authority")
+	}
+}

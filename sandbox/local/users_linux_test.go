@@ -19,6 +19,8 @@ printf '%s' "$RANGE" | tee /etc/subuid > /etc/subgid
 for group in $GROUPS_GIVEN; do chown -R 54321 "$group"; echo 0 > "$group/cgroup.procs"; done
 exec setpriv --reuid 54321 --regid 54321 --clear-groups env HOME=/nonexistent PATH=/usr/bin:/bin "$@"`
 
+const testerID = 54321 // as in asUser
+
 const userTests = "^Test(Suite|Isolation.*|Install.*|Image.*|Leftovers.*|Damaged.*)$"
 
 func TestAsAnOrdinaryUser(t *testing.T) {

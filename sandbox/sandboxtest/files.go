@@ -1,6 +1,7 @@
 package sandboxtest
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -58,6 +59,11 @@ func (s suite) failedWriteLosesNothing(t *testing.T) {
 	for _, name := range []string{"kept", "new"} {
 		failsWith(t, name, sb.Write(t.Context(), name, io.MultiReader(noise(5, 1<<20), iotest.ErrReader(broken)), 0), broken)
 	}
+	stuck, w := io.Pipe()
+	defer func() { _ = w.Close() }()
+	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	failsWith(t, "content that never comes", sb.Write(ctx, "kept", stuck, 0), context.DeadlineExceeded)
 	equal(t, "the workspace", sh(t, sb, `until [ "$(ls -A)" = kept ]; do sleep 0.01; done; cat kept`), "old")
 }
 
