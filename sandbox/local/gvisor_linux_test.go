@@ -1,6 +1,7 @@
 package local_test
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"net/http"
@@ -9,8 +10,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/paddock-sandbox/paddock/egress"
 	"github.com/paddock-sandbox/paddock/internal/image/imagetest"
@@ -23,7 +27,7 @@ import (
 )
 
 func TestGVisorSuite(t *testing.T) {
-	sandboxtest.Run(t, sandboxtest.Config{Backend: localtest.GVisor(t), HiddenFIFOs: true})
+	sandboxtest.Run(t, sandboxtest.Config{Backend: localtest.GVisor(t), GVisor: true})
 }
 
 func onGVisor(t *testing.T, c sandbox.Config) *sandbox.Sandbox {
@@ -56,6 +60,33 @@ func TestGVisorIsTheKernel(t *testing.T) {
 	}
 	wantOutput(t, sb, `grep CapBnd /proc/self/status | cut -f2 | sed s/3b$/fb/; { echo >>/run/.paddock-guest; unshare -U true || mount -t tmpfs x /mnt || cat /proc/1/mem; } 2>&1 | grep -c -E 'Read-only|not permitted|denied|must be superuser'`,
 		"00000000000404fb\n4")
+}
+
+func TestGVisorCPULimit(t *testing.T) {
+	backend := localtest.GVisor(t)
+	if slices.ContainsFunc(localtest.Open(t, sandbox.Config{}).Unenforced(), func(u sandbox.Unenforced) bool { return u.Limit == sandbox.LimitCPUs }) {
+		t.Skip("this machine cannot limit processor time")
+	}
+	others := descendants(os.Getpid())
+	sh(t, localtest.OpenOn(t, backend, sandbox.Config{Limits: sandbox.Limits{CPUs: 0.25}}), "while :; do :; done >/dev/null 2>&1 &")
+	processes := slices.DeleteFunc(descendants(os.Getpid()), func(pid int) bool { return slices.Contains(others, pid) })
+	used := func() (total time.Duration) {
+		for _, pid := range processes {
+			stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+			if fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:])); len(fields) > 12 {
+				user, _ := strconv.Atoi(fields[11])
+				system, _ := strconv.Atoi(fields[12])
+				total += time.Duration(user+system) * 10 * time.Millisecond
+			}
+		}
+		return total
+	}
+	// A busy machine can only make the share smaller.
+	began, before := time.Now(), used()
+	testkit.Eventually(t, "it has computed", func() bool { return used()-before >= 400*time.Millisecond })
+	if share := (used() - before).Seconds() / time.Since(began).Seconds(); share > 0.4 {
+		t.Errorf("a busy loop got %.2f of a core under a limit of 0.25", share)
+	}
 }
 
 func TestGVisorFirewall(t *testing.T) {

@@ -77,7 +77,7 @@ func (s suite) listAndStat(t *testing.T) {
 		got = append(got, fmt.Sprint(info.Name, " ", info.Mode, info.Target))
 	}
 	want := "b -rw-r-----, c Lrwxrwxrwxb, many drwxr-xr-x"
-	if !s.HiddenFIFOs {
+	if !s.GVisor {
 		want = ".a prw-------, " + want
 	}
 	equal(t, "the list", strings.Join(got, ", "), want)
@@ -119,7 +119,7 @@ func (s suite) oddFiles(t *testing.T) {
 	for _, name := range []string{"fifo", "endless", "loop", "folder"} {
 		_, err := sb.ReadFile(ctx, name)
 		failsSaying(t, "reading", err, name)
-		if name != "fifo" || !s.HiddenFIFOs {
+		if name != "fifo" || !s.GVisor {
 			failsSaying(t, "writing", sb.WriteFile(ctx, name, []byte("x")), name)
 		}
 	}

@@ -52,6 +52,9 @@ func (s suite) memory(t *testing.T) {
 
 // Only too much processor time can fail this, so a slow machine cannot.
 func (s suite) cpu(t *testing.T) {
+	if s.GVisor {
+		t.Skip("only the host can measure this")
+	}
 	sb, _ := s.limited(t, sandbox.LimitCPUs, sandbox.Limits{CPUs: 0.1})
 	share, err := strconv.ParseFloat(sh(t, sb, `TIMEFORMAT=%P; { time { while ((SECONDS < 2)); do :; done; }; } 2>&1`), 64)
 	must(t, err)

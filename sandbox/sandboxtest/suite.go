@@ -23,8 +23,9 @@ type Config struct {
 	Backend sandbox.Backend
 	// Image is that of every sandbox. It should have bash, GNU's coreutils, python3 and node.
 	Image string
-	// HiddenFIFOs says that a FIFO which a command makes is seen by commands alone, as in gVisor.
-	HiddenFIFOs bool
+	// GVisor says that commands run on gVisor, where the FIFOs that they make are seen
+	// by commands alone, and their processor time includes the waits that a limit causes.
+	GVisor bool
 }
 
 // group is a set of tests by name.
