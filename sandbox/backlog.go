@@ -54,8 +54,8 @@ func (b *backlog) stopWaiting() { b.update(func() { b.hasten = true }) }
 func (b *backlog) writer(stderr bool) io.Writer {
 	return writerFunc(func(data []byte) (int, error) {
 		// Output that nobody reads must not keep the host busy, outside the sandbox's CPU limit.
-		var unread time.Duration
-		defer func() { time.Sleep(unread * time.Second / unreadRate) }()
+		var unread int
+		defer func() { time.Sleep(time.Duration(unread) * time.Second / unreadRate) }()
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		if last := len(b.pieces) - 1; last >= 0 && b.pieces[last].stderr == stderr && len(b.pieces[last].data) < pieceSize {
@@ -71,7 +71,7 @@ func (b *backlog) writer(stderr bool) io.Writer {
 				continue
 			}
 			if len(b.followers) == 0 && !b.hasten {
-				unread += time.Duration(len(b.pieces[0].data))
+				unread += len(b.pieces[0].data)
 			}
 			b.pieces[0] = piece{}
 			b.pieces = b.pieces[1:]

@@ -150,8 +150,9 @@ func (e *execution) wait(stdout, stderr io.Writer) (*Result, error) {
 	res := &Result{Status: Status{ExitCode: 128 + int(SIGKILL), Signal: SIGKILL}, Duration: time.Since(e.started)}
 	if status != nil {
 		res.Status = *status
-	} else {
-		e.stop(err) // it must not run on unwatched
+	}
+	if err != nil {
+		e.stop(err) // its descendants must not run on unwatched, or go on holding a limit
 	}
 	if spare() {
 		e.stop(errFinished)

@@ -99,7 +99,7 @@ func TestExecForwardsAPort(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer conn.Close()
+	defer func() { _ = conn.Close() }()
 	readUntil(t, conn, "hello")
 }
 

@@ -27,7 +27,7 @@ type download struct {
 
 func (d download) Read(b []byte) (int, error) {
 	n, err := d.body.Read(b)
-	if err != io.EOF {
+	if err != io.EOF { //nolint:errorlint // only the plain one means a whole file
 		err = d.r.explain(err)
 	}
 	return n, err

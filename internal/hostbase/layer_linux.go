@@ -40,7 +40,7 @@ var links = map[string]string{
 var copied = []string{
 	"/etc/alternatives", "/etc/ld.so.cache", "/etc/ld.so.conf", "/etc/ld.so.conf.d", "/etc/ld-musl-*.path",
 	"/etc/os-release", "/etc/debian_version", "/etc/protocols", "/etc/services", "/etc/mime.types", "/etc/magic", "/etc/inputrc",
-	"/etc/locale.alias", "/etc/terminfo", "/etc/fonts", "/etc/groff", "/etc/texmf", "/etc/ImageMagick-*", "/etc/libreoffice",
+	"/etc/locale.alias", "/etc/terminfo", "/etc/fonts", "/etc/groff", "/etc/manpath.config", "/etc/texmf", "/etc/ImageMagick-*", "/etc/libreoffice",
 	"/etc/matplotlibrc", "/etc/python3*", "/etc/R/Makeconf", "/etc/R/Renviron", "/etc/R/ldpaths", "/etc/R/repositories",
 	"/etc/java*/security", "/etc/java*/*.cfg", "/etc/java*/logging.properties", "/etc/maven/m2.conf", "/etc/maven/logging",
 	"/etc/ssl/openssl.cnf", "/etc/ssl/certs/*.0", "/etc/ssl/certs/java", "/etc/pki/tls/openssl.cnf", "/etc/crypto-policies",

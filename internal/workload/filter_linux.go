@@ -116,7 +116,7 @@ func filter(fixProcesses bool) block {
 		// A lease on a program would hold up the thread that starts it.
 		when(is(unix.SYS_FCNTL), join(low(1), when(is(unix.F_SETLEASE), fail(unix.EINVAL)), block{allow})...),
 		when(is(unix.SYS_IO_SETUP), fail(unix.ENOSYS)), // the whole machine shares one pool of these
-		when(is(unix.SYS_SYNC), pretend), // it would flush every disk of the host
+		when(is(unix.SYS_SYNC), pretend),               // it would flush every disk of the host
 		when(append(refusedHere, refused...), refuse),
 		block{allow},
 	)

@@ -33,7 +33,7 @@ func (l *launch) furnish() {
 	p.CA = l.spec.Gateway.CACertificate()
 	p.Files = map[string][]byte{
 		"/etc/hostname":    []byte(hostname + "\n"),
-		"/etc/hosts":       []byte("127.0.0.1 localhost " + hostname + "\n::1 localhost\n"),
+		"/etc/hosts":       []byte("127.0.0.1 localhost\n::1 localhost\n127.0.1.1 " + hostname + "\n"),
 		"/etc/resolv.conf": []byte("nameserver " + jail.Resolver + "\n"),
 	}
 	p.Env = append(append(p.Env, defaultEnv...), l.kept.Env...)

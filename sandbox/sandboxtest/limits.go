@@ -91,7 +91,6 @@ sys.exit(1)`}})
 	must(t, storm.Stdin().Close())
 	_, err := storm.Wait(t.Context())
 	hitLimit(t, err, sandbox.LimitProcesses)
-	must(t, storm.Kill(t.Context()))
 	sh(t, sb, "for i in $(seq 20); do sleep 0.01 & done; wait")
 }
 
