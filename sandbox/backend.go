@@ -131,6 +131,10 @@ type snapshotter interface {
 // based is an [Instance] of a [Layerer].
 type based interface{ Base() string }
 
+// shelver is a [Claim] that can put its files and record aside, and then is as if new.
+// The next Save deletes them. Without that they come back, also after a crash.
+type shelver interface{ Shelve() error }
+
 // cacher is a [Claim] that keeps bytes which may be lost or damaged, for as long as its files.
 type cacher interface {
 	Cached(name string) []byte

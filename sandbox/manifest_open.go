@@ -7,10 +7,13 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
+	"github.com/paddock-sandbox/paddock/internal/fstree"
 	"github.com/paddock-sandbox/paddock/internal/manifest"
+	"github.com/paddock-sandbox/paddock/internal/snapstore"
 	"github.com/paddock-sandbox/paddock/internal/statedir"
 )
 
@@ -67,15 +70,16 @@ func (s *Sandbox) prepareManifest(ctx context.Context, backend Backend, c Config
 	if existing := from.kept || from.snapshot != "" && c.From == ""; existing && !bytes.Equal(given.Canonical(), stored.Canonical()) {
 		return f, fmt.Errorf("sandbox %s was made with another manifest: leave the manifest out, use another name, or remove the sandbox first", s.name)
 	}
+	var again []manifest.Setup // whose packages the snapshot has, but for another base
 	if from.otherBase {
-		setups = m.Setup()
+		again = stored.Setup()
 	}
 	s.record.Manifest, s.manifest.ephemeral = m.Canonical(), m.Ephemeral()
 
 	options := c.fetchOptions()
 	env, err := m.Environment(options.Access)
 	if err != nil {
-		if c.Manifest != nil || len(setups) > 0 {
+		if c.Manifest != nil || len(setups)+len(again) > 0 {
 			return f, err
 		}
 		s.manifest.envErr, env = fmt.Errorf("the sandbox's manifest: %w", err), map[string]string{}
@@ -100,16 +104,82 @@ func (s *Sandbox) prepareManifest(ctx context.Context, backend Backend, c Config
 	if err = checkEnv(env); err == nil {
 		f.tree, err = m.Fetch(ctx, options)
 	}
-	if err != nil {
-		return f, err
+	if err == nil {
+		err = f.withholdBlocked(ctx)
 	}
+	if err == nil && len(again) > 0 {
+		err = f.reinstall(ctx, backend, c, m, options, again)
+	}
+	if err == nil && len(setups) > 0 {
+		if err = f.setUpAll(ctx, backend, c, setups); err == nil {
+			err = f.withholdBlocked(ctx)
+		}
+	}
+	return f, err
+}
+
+func (f *furnishing) setUpAll(ctx context.Context, backend Backend, c Config, setups []manifest.Setup) (err error) {
 	for _, setup := range setups {
 		if f.snapshot, err = f.setUp(ctx, backend, c, setup); err != nil {
-			return f, err
+			return err
 		}
-		f.tree = f.tree.Only(s.ephemeral())
+		f.tree = f.tree.Only(f.s.ephemeral())
 	}
-	return f, nil
+	return nil
+}
+
+// reinstall gives the snapshot a system layer for this base, and leaves its workspace
+// as it is. The setups run on the manifest's entries, as they did the first time, or
+// on a copy of the workspace if those can no longer be fetched.
+func (f *furnishing) reinstall(ctx context.Context, backend Backend, c Config, m *manifest.Manifest, options manifest.Options, setups []manifest.Setup) error {
+	apart := *f
+	options.Restored = new(manifest.Manifest) // which skips only what is withheld
+	if tree, err := m.Fetch(ctx, options); err == nil {
+		defer tree.Close()
+		apart.snapshot, apart.tree = "", tree
+	}
+	if err := apart.setUpAll(ctx, backend, c, setups); err != nil {
+		return err
+	}
+	store, err := f.s.store()
+	if err != nil {
+		return err
+	}
+	joined, err := store.Graft(ctx, snapstore.Label{Name: f.s.tempName(), Parent: f.snapshot, Origin: true}, apart.snapshot)
+	if err == nil {
+		f.snapshot = joined.ID
+	}
+	return err
+}
+
+// withholdBlocked leaves out the ephemeral entries whose way the snapshot's files block.
+func (f *furnishing) withholdBlocked(ctx context.Context) error {
+	if f.snapshot == "" || len(f.s.ephemeral()) == 0 {
+		return nil
+	}
+	store, err := f.s.store()
+	if err != nil {
+		return err
+	}
+	snap, err := store.Get(ctx, f.snapshot)
+	if err != nil {
+		return err
+	}
+	files, err := store.Tree(ctx, snap.Workspace)
+	if err != nil {
+		return err
+	}
+	withheld := &f.s.snaps.restored.Withheld
+	for _, entry := range f.s.ephemeral() {
+		for folder := path.Dir(entry); folder != "." && !slices.Contains(*withheld, entry); folder = path.Dir(folder) {
+			if n, err := files.Lookup(folder); err != nil {
+				return err
+			} else if n != nil && n.Kind != fstree.Dir {
+				f.tree, *withheld = f.tree.Without(entry), append(*withheld, entry)
+			}
+		}
+	}
+	return nil
 }
 
 func (c Config) fetchOptions() manifest.Options {

@@ -142,7 +142,7 @@ func TestSetupFailures(t *testing.T) {
 }
 
 func TestSetupRunsAgainOnAnotherBase(t *testing.T) {
-	c := sandbox.Config{Manifest: parseManifest(t, "", "setup: ['echo installed >/usr/tool; echo ran >>log']")}
+	c := sandbox.Config{Manifest: parseManifest(t, "", "setup: ['echo installed >/usr/tool; mkdir build; echo ran >>log']")}
 	sb := localtest.Open(t, c)
 	localtest.Sh(t, sb, "echo work >>log")
 	id := snapshotOf(t, sb)
@@ -151,7 +151,7 @@ func TestSetupRunsAgainOnAnotherBase(t *testing.T) {
 
 	c.Image = imagetest.Busybox(t)
 	other := localtest.Open(t, sandbox.Config{From: id, Image: c.Image})
-	if wantShell(t, other, show, "installed ran work ran"); !other.Restored().OtherBase {
+	if wantShell(t, other, show, "installed ran work"); !other.Restored().OtherBase {
 		t.Error("the caller is not told")
 	}
 	// Nor does the cached result of one base serve another.

@@ -31,15 +31,20 @@ type record struct {
 	ForkRef string `json:"forkRef,omitempty"`
 	// Furnished says that a manifest added to the files that it was created with.
 	Furnished bool `json:"furnished,omitempty"`
-	// Copy describes the files on this machine. A snapshot has the record with only its ID.
+	// Copy describes the files on this machine. A snapshot has the record without it.
 	Copy localCopy `json:"copy,omitzero"`
 }
 
 // localCopy is one of the sets of files that a name has had, here or elsewhere.
 type localCopy struct {
-	ID string `json:"id"`
-	// Head is the name's snapshot that the copy was built from.
-	Head string `json:"head,omitempty"`
+	// Head is the name's snapshot that the copy last took, or was built from. Step and
+	// Saved are its place in the history, and Store is the identity of its store.
+	Head  string    `json:"head,omitempty"`
+	Step  uint64    `json:"step,omitempty"`
+	Saved time.Time `json:"saved,omitzero"`
+	Store string    `json:"store,omitempty"`
+	// Left are the heads that it had in the stores that it has moved from.
+	Left []string `json:"left,omitempty"`
 	// Workspace and System are the digests of the read-only layers below its files,
 	// which are parts of the snapshot Below.
 	Below     string `json:"below,omitempty"`
@@ -103,12 +108,21 @@ func (s *Sandbox) updateRecord(change func(*record)) error {
 	if err := s.Err(); err != nil { // the name may be another's by now
 		return err
 	}
+	before := s.record
+	err := s.writeRecord(change)
+	if !bytes.Equal(before.Policy, s.record.Policy) {
+		s.snaps.changed.Store(true)
+	}
+	return err
+}
+
+// writeRecord is updateRecord for a caller that holds s.recording and the name.
+func (s *Sandbox) writeRecord(change func(*record)) error {
 	r := s.record
 	change(&r)
 	data, err := json.Marshal(r)
 	if err == nil && s.claim != nil && !bytes.Equal(data, s.claim.Record()) {
 		err = s.claim.Save(data)
-		s.snaps.changed.Store(true)
 	}
 	if err == nil {
 		s.record = r

@@ -28,9 +28,9 @@ type Config struct {
 	// is a fork, with the snapshot's files and, unless others are given, its image,
 	// manifest and policy. With a Name that exists, it must be what that was forked from.
 	From string
-	// RollBack instead replaces the files of the existing Name with those of From.
-	// Its policy and manifest stay, and its files are saved first: see [Restored].
-	RollBack  bool
+	// Rollback, if set, instead replaces the files of the existing Name with those of
+	// From, as [Sandbox.Rollback] does. It also works if the name cannot be opened.
+	Rollback  *RollbackOptions
 	Snapshots SnapshotConfig
 
 	// Manifest says what a new sandbox starts with. A named one keeps it, and giving
@@ -110,12 +110,12 @@ func Open(ctx context.Context, backend Backend, c Config) (_ *Sandbox, err error
 	}
 	if from.kept {
 		s.recoverPatch(ctx)
-		s.snaps.changed.Store(false)
+		s.snaps.stale = true
 	}
 	if err := f.finish(ctx); err != nil {
 		return nil, err
 	}
-	if err := s.settle(ctx, from, f.tree != nil && !f.tree.Empty()); err != nil {
+	if err := s.settle(ctx, c, from, f.tree != nil && !f.tree.Empty()); err != nil {
 		return nil, err
 	}
 	s.supervise()
@@ -126,7 +126,7 @@ func (c Config) check() error {
 	switch {
 	case c.Existing && c.Name == "":
 		return errors.New("an existing sandbox needs a name")
-	case c.RollBack && (c.Name == "" || c.From == ""):
+	case c.Rollback != nil && (c.Name == "" || c.From == ""):
 		return errors.New("a rollback needs a sandbox's name and a snapshot")
 	case c.Snapshots.Keep < 0 || c.Snapshots.When < SnapshotOnStop || c.Snapshots.When > SnapshotNever:
 		return errors.New("the number of snapshots to keep, or the time to take them, is out of range")

@@ -23,28 +23,43 @@ type Patch struct {
 
 // PatchedFile is what a patch does to a file.
 type PatchedFile struct {
-	// Op is "add", "update", "delete" or "move".
-	Op string
+	Op PatchOp
 	// Path is relative to the workspace, with links resolved. From is set for a move.
 	Path, From string
 	// Added and Removed count lines of text.
 	Added, Removed int
 }
 
+// PatchOp is what a patch does to one file.
+type PatchOp string
+
+// The operations.
+const (
+	PatchAdd    PatchOp = "add"
+	PatchUpdate PatchOp = "update"
+	PatchDelete PatchOp = "delete"
+	PatchMove   PatchOp = "move"
+)
+
+// PatchReason is the kind of a [PatchError].
+type PatchReason string
+
+// The reasons.
+const (
+	PatchSyntax    PatchReason = "syntax"    // the patch cannot be read
+	PatchMismatch  PatchReason = "mismatch"  // a hunk or a path does not fit what is there
+	PatchAmbiguous PatchReason = "ambiguous" // a hunk fits in several places
+	PatchExists    PatchReason = "exists"    // a file that it makes is there already
+	PatchMissing   PatchReason = "missing"   // a file that it changes, or the patch to undo, is not there
+	PatchOutside   PatchReason = "outside"   // a path leaves the workspace
+	PatchChanged   PatchReason = "changed"   // a file changed meanwhile, or since the patch to undo
+	PatchLimit     PatchReason = "limit"     // the patch or a file is too large
+)
+
 // PatchError says why a patch was not applied or undone, in words that the model
 // which wrote it can act on. No file has changed.
 type PatchError struct {
-	// Reason is one of:
-	//
-	//	"syntax"     the patch cannot be read
-	//	"mismatch"   a hunk or a path does not fit what is there
-	//	"ambiguous"  a hunk fits in several places
-	//	"exists"     a file that it makes is there already
-	//	"missing"    a file that it changes, or the patch to undo, is not there
-	//	"outside"    a path leaves the workspace
-	//	"changed"    a file changed meanwhile, or since the patch to undo
-	//	"limit"      the patch or a file is too large
-	Reason string
+	Reason PatchReason
 	err    error
 }
 
@@ -88,8 +103,10 @@ func (s *Sandbox) Patches(ctx context.Context) ([]Patch, error) {
 }
 
 // recoverPatch takes back a patch that was cut short, before the sandbox is in use.
-// A failure must not lock its owner out, and shows at the next patch.
-func (s *Sandbox) recoverPatch(ctx context.Context) { _ = s.patchWorkspace().Recover(ctx) }
+// A failure must not lock its owner out, and shows at the next patch or snapshot.
+func (s *Sandbox) recoverPatch(ctx context.Context) {
+	s.snaps.midPatch.Store(s.patchWorkspace().Recover(ctx) != nil)
+}
 
 func (s *Sandbox) patchWorkspace() patch.Workspace {
 	return patch.Workspace{FS: patchFolder{s, Workspace}, Log: patchFolder{s, patchLog}, Root: Workspace}
@@ -105,7 +122,13 @@ func (s *Sandbox) patchStep(ctx context.Context, work func(patch.Workspace) (*pa
 
 func patching[T any](ctx context.Context, s *Sandbox, work func(patch.Workspace) (T, error)) (v T, err error) {
 	err = s.alone(ctx, func() (err error) {
+		s.snaps.patching.Lock()
+		defer s.snaps.patching.Unlock()
+		if err := s.Err(); err != nil { // its last snapshot may have begun
+			return err
+		}
 		v, err = work(s.patchWorkspace())
+		s.snaps.midPatch.Store(err != nil)
 		return err
 	})
 	if errors.Is(err, patch.ErrRollback) {
@@ -113,10 +136,10 @@ func patching[T any](ctx context.Context, s *Sandbox, work func(patch.Workspace)
 	}
 	for _, kind := range []struct {
 		err    error
-		reason string
+		reason PatchReason
 	}{
-		{patch.ErrChanged, "changed"}, {patch.ErrSyntax, "syntax"}, {patch.ErrMismatch, "mismatch"}, {patch.ErrAmbiguous, "ambiguous"},
-		{patch.ErrExists, "exists"}, {patch.ErrMissing, "missing"}, {patch.ErrNotLogged, "missing"}, {patch.ErrOutside, "outside"}, {patch.ErrLimit, "limit"},
+		{patch.ErrChanged, PatchChanged}, {patch.ErrSyntax, PatchSyntax}, {patch.ErrMismatch, PatchMismatch}, {patch.ErrAmbiguous, PatchAmbiguous},
+		{patch.ErrExists, PatchExists}, {patch.ErrMissing, PatchMissing}, {patch.ErrNotLogged, PatchMissing}, {patch.ErrOutside, PatchOutside}, {patch.ErrLimit, PatchLimit},
 	} {
 		if errors.Is(err, kind.err) {
 			return v, &PatchError{kind.reason, err}
@@ -131,7 +154,7 @@ func patchOf(e *patch.Entry) *Patch {
 
 func patchedFiles(changes []patch.Change) (files []PatchedFile) {
 	for _, c := range changes {
-		files = append(files, PatchedFile{string(c.Op), c.Path, c.From, c.Added, c.Removed})
+		files = append(files, PatchedFile{PatchOp(c.Op), c.Path, c.From, c.Added, c.Removed})
 	}
 	return files
 }

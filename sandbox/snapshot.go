@@ -51,13 +51,16 @@ type snapshotState struct {
 	restored Restored
 	// changed is set once anything may have changed since the sandbox was opened.
 	changed atomic.Bool
-	last    atomic.Value // the id of the snapshot that the files last equalled
+	// patching is held during a patch, and midPatch is set until that is known to be whole.
+	patching sync.Mutex
+	midPatch atomic.Bool
+	last     atomic.Value // the id of the snapshot that the files last equalled
 
 	// mu is held while one is taken, and guards the rest. It comes before the gate.
 	mu     sync.Mutex
-	head   string // the name's latest, as far as this copy has a right to follow it
+	stale  bool // the files may be newer than the latest snapshot, since one was opened
 	stamps [2]*snapstore.Stamps
-	temp   string // the name in the store of a sandbox without one
+	temp   string // the name in the store for snapshots that end with the sandbox
 	origin string // what a sandbox without a name began with: "" for nothing
 	pruned bool
 	// handedOver says that the next Open takes the last snapshot.
@@ -137,7 +140,7 @@ func (s *Sandbox) savesOnStop() bool { return s.name != "" && s.automatic() }
 type shot struct {
 	pinned, origin bool
 	as             string
-	// aside keeps the snapshot out of the name's history.
+	// aside keeps the snapshot out of the name's history, and pins it.
 	aside bool
 	// keepAll prunes nothing, since the caller is about to use an older snapshot.
 	keepAll bool
@@ -176,11 +179,23 @@ func (s *Sandbox) lastSnapshot(cause error) error {
 	s.snaps.mu.Lock()
 	defer s.snaps.mu.Unlock()
 	var limit *LimitError
-	if !s.savesOnStop() || s.snaps.handedOver || cause != nil && !errors.As(cause, &limit) || !s.snaps.changed.Load() && s.snaps.head != "" {
+	if !s.savesOnStop() || s.snaps.handedOver || cause != nil && !errors.As(cause, &limit) || !s.snaps.changed.Load() && !s.snaps.stale {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), stopTime)
 	defer cancel()
+	// A patch is left to finish, unless it hangs: then its files must not be saved.
+	idle := make(chan struct{})
+	go func() {
+		s.snaps.patching.Lock()
+		defer s.snaps.patching.Unlock()
+		close(idle)
+	}()
+	select {
+	case <-idle:
+	case <-time.After(patience):
+		return errors.New("no snapshot was taken, because a patch was under way")
+	}
 	if pauser, ok := s.instance.(Pauser); ok && !s.Paused() {
 		if err := pauser.Pause(ctx); err != nil {
 			return fmt.Errorf("freeze the sandbox for its snapshot: %w", err)

@@ -58,14 +58,21 @@ func (s *Sandbox) createdWith(ctx context.Context, store *snapstore.Store) (stri
 	return id, nil
 }
 
+// RollbackOptions adjusts a rollback.
+type RollbackOptions struct {
+	// Discard does not save the present files first. It is the way back for a sandbox
+	// whose files are beyond the limits of a snapshot.
+	Discard bool
+}
+
 // Rollback closes the sandbox, and returns one in its place that has the files of a
 // snapshot, both workspace and installed packages, and the same name, configuration,
 // manifest and policy. Processes end, /tmp is emptied, and ephemeral entries are
 // fetched again. The files that it had become [Restored.Previous].
 //
 // If the snapshot is missing or damaged, s runs on. After any other error a named
-// sandbox may be closed, and the next [Open] finds either its old files or the new.
-func (s *Sandbox) Rollback(ctx context.Context, to string) (*Sandbox, error) {
+// sandbox may be closed, and the next [Open] finds its old files.
+func (s *Sandbox) Rollback(ctx context.Context, to string, opts RollbackOptions) (*Sandbox, error) {
 	store, err := s.store()
 	if err = errors.Join(err, s.Err()); err != nil {
 		return nil, err
@@ -76,6 +83,7 @@ func (s *Sandbox) Rollback(ctx context.Context, to string) (*Sandbox, error) {
 	}
 	c := s.snaps.config
 	c.From, c.Progress, c.Egress.Policy = snap.ID, nil, egress.Policy{} // the record has the policy of the moment
+	c.Egress.Secrets = s.secrets.get()
 	if s.name != "" {
 		if err := store.Verify(ctx, snap); err != nil {
 			return nil, err
@@ -87,12 +95,14 @@ func (s *Sandbox) Rollback(ctx context.Context, to string) (*Sandbox, error) {
 		if err := s.Close(); err != nil {
 			return nil, err
 		}
-		c.RollBack = true
+		c.Rollback = &opts
 		return Open(ctx, s.snaps.backend, c)
 	}
-	previous, err := s.take(ctx, shot{keepAll: true})
-	if err != nil {
-		return nil, err
+	var previous string
+	if !opts.Discard {
+		if previous, err = s.take(ctx, shot{keepAll: true}); err != nil {
+			return nil, err
+		}
 	}
 	c.succeeds = s
 	next, err := Open(ctx, s.snaps.backend, c)
@@ -108,14 +118,14 @@ func (s *Sandbox) Rollback(ctx context.Context, to string) (*Sandbox, error) {
 func (s *Sandbox) inherit(old *Sandbox) {
 	old.snaps.mu.Lock()
 	defer old.snaps.mu.Unlock()
-	s.snaps.temp, s.snaps.origin, s.snaps.config.succeeds = old.snaps.temp, old.snaps.origin, nil
-	old.snaps.temp = ""
+	s.snaps.origin, s.snaps.config.succeeds = old.snaps.origin, nil
+	s.snaps.temp, old.snaps.temp = old.snaps.temp, s.snaps.temp
 }
 
 // tidyTime bounds work that can as well be left to a later day.
 const tidyTime = 10 * time.Second
 
-// tidySnapshots forgets the automatic snapshots of a sandbox without a name. If some
+// tidySnapshots forgets the snapshots that end with the sandbox. If some
 // have gone, it collects the back end's own store, at most once an hour.
 func (s *Sandbox) tidySnapshots() error {
 	s.snaps.mu.Lock()

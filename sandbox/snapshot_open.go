@@ -3,9 +3,9 @@ package sandbox
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/paddock-sandbox/paddock/internal/snapstore"
 )
@@ -20,11 +20,12 @@ type Restored struct {
 	// Previous is a snapshot of the files that were replaced, if any were.
 	Previous string
 	// OtherBase means that the snapshot was taken on another image or host system, so
-	// what was installed is missing, and the manifest's setup has run again.
+	// what was installed is missing, but for what the manifest's setup installs.
 	OtherBase bool
 	// Withheld lists the manifest's ephemeral entries, by path, and its variables, as
 	// $NAME, that are missing because their content, value or credential was written
-	// out, and so was not stored. Giving the manifest again brings them back.
+	// out, and so was not stored. They come back only if the Open that forks, rebuilds or
+	// rolls back has the manifest. It also lists entries whose folder is no longer a folder.
 	Withheld []string
 }
 
@@ -40,6 +41,8 @@ type source struct {
 	replaced *record
 	// behind says that those files have not made the name's latest snapshot.
 	behind bool
+	// head is the name's latest snapshot, if it has one.
+	head string
 }
 
 // asSeenBy hides From in a rollback, where the manifest must stay as in a rebuild.
@@ -50,20 +53,20 @@ func (from source) asSeenBy(c Config) Config {
 	return c
 }
 
-// made reports whether this copy took a snapshot, or was built from it. One that is
-// damaged has nothing better to offer.
-func (c localCopy) made(ctx context.Context, store *snapstore.Store, id string) (bool, error) {
-	if id == c.Head {
-		return true, nil
+// leads reports whether the copy is as new as the last step of its name: that is its
+// own, or comes before its own, which has been deleted.
+func (c localCopy) leads(last snapstore.Step) bool {
+	return last.ID == c.Head || slices.Contains(c.Left, last.ID) || last.Number < c.Step && last.Time.Before(c.Saved)
+}
+
+// moveTo makes a step the copy's own, in the store with these identities.
+func (c *localCopy) moveTo(step snapstore.Step, store []string) {
+	if !slices.Contains(store, c.Store) {
+		if c.Store = store[0]; c.Head != "" {
+			c.Left = append(slices.Clone(c.Left[max(0, len(c.Left)-7):]), c.Head)
+		}
 	}
-	snap, err := store.Get(ctx, id)
-	if errors.Is(err, snapstore.ErrDamaged) || errors.Is(err, snapstore.ErrNotFound) {
-		return true, nil
-	} else if err != nil {
-		return false, err
-	}
-	r, _ := parseRecord(snap.Meta)
-	return r.Copy.ID == c.ID && c.ID != "", nil
+	c.Head, c.Step, c.Saved = step.ID, step.Number, step.Time.UTC()
 }
 
 // recordOf returns the record in a snapshot. One that was imported has none.
@@ -93,9 +96,9 @@ func (s *Sandbox) chooseOrigin(ctx context.Context, c *Config) (from source, err
 		}
 	}
 	switch {
-	case !from.existed && (c.Existing || c.RollBack):
+	case !from.existed && (c.Existing || c.Rollback != nil):
 		return from, fmt.Errorf("sandbox %s: %w", s.name, ErrNotFound)
-	case c.RollBack, c.From != "" && !from.existed:
+	case c.Rollback != nil, c.From != "" && !from.existed:
 		snap, err = s.fork(ctx, store, c, &from)
 	case c.From != "" && c.From != s.record.ForkRef:
 		if id, _ := store.Resolve(ctx, c.From); id == "" || id != s.record.Fork {
@@ -113,7 +116,7 @@ func (s *Sandbox) chooseOrigin(ctx context.Context, c *Config) (from source, err
 		kept, _ := parseRecord(s.claim.Record()) // claimName has checked it
 		from.kept, from.replaced = false, &kept
 	}
-	s.record.Copy = localCopy{ID: rand.Text(), Head: s.snaps.head, OtherStore: s.record.Copy.OtherStore}
+	s.record.Copy.Below, s.record.Copy.Workspace, s.record.Copy.System = "", "", ""
 	c.Image, s.record.Disk = cmp.Or(c.Image, s.record.Image), cmp.Or(c.Limits.Disk, s.record.Disk)
 	s.record.Image, s.limits.Disk = c.Image, cmp.Or(s.record.Disk, s.limits.Disk)
 	if snap == nil {
@@ -126,32 +129,43 @@ func (s *Sandbox) chooseOrigin(ctx context.Context, c *Config) (from source, err
 		}
 		from.otherBase = base != snap.System.Base
 	}
-	s.snaps.restored = Restored{Snapshot: snap.ID, Rebuilt: snap.ID == s.snaps.head && !c.RollBack, OtherBase: from.otherBase}
+	s.snaps.restored = Restored{Snapshot: snap.ID, Rebuilt: snap.ID == from.head && c.Rollback == nil, OtherBase: from.otherBase}
 	return from, nil
 }
 
 // followHead returns the name's latest snapshot, unless the files here are as new.
 func (s *Sandbox) followHead(ctx context.Context, store *snapstore.Store, c *Config, from *source) (*snapstore.Record, error) {
-	head, err := store.Latest(ctx, s.name)
-	if s.snaps.head = head; err != nil || head == "" {
+	steps, err := store.History(ctx, s.name)
+	if err != nil || len(steps) == 0 {
 		return nil, err
 	}
-	if from.existed = true; from.kept {
-		if own, err := s.record.Copy.made(ctx, store, head); err != nil || own {
-			s.snaps.last.Store(head)
-			return nil, err
-		}
-	}
-	snap, err := store.Find(ctx, s.name)
-	if c.RollBack && errors.Is(err, snapstore.ErrDamaged) {
-		return nil, nil // its policy is lost, so it has none
-	} else if err != nil {
+	last, local := steps[len(steps)-1], s.record.Copy
+	identities, err := store.Identities(ctx)
+	if err != nil {
 		return nil, err
 	}
-	from.behind, s.snaps.head = from.kept, snap.ID
-	other := s.record.Copy.OtherStore
-	s.record, err = recordOf(snap, s.record)
-	s.record.Copy.OtherStore = other
+	from.existed, from.head = true, last.ID
+	foreign := from.kept && local.Store != "" && !slices.Contains(identities, local.Store)
+	switch {
+	case from.kept && (last.ID == local.Head || slices.Contains(local.Left, last.ID) || !foreign && local.leads(last)):
+		s.snaps.last.Store(last.ID)
+		return nil, nil
+	case foreign && c.Rollback == nil:
+		return nil, errors.New("its snapshots are in another store, and this one has a different history under its name: name that store, or roll back to take the files from this one")
+	}
+	from.behind = from.kept
+	local.moveTo(last, identities)
+	snap, err := store.Get(ctx, last.ID)
+	if errors.Is(err, snapstore.ErrNotFound) {
+		err = fmt.Errorf("%w: its latest snapshot, %s, is missing", snapstore.ErrDamaged, last.ID)
+	}
+	switch {
+	case c.Rollback != nil && (foreign || errors.Is(err, snapstore.ErrDamaged)):
+		err = nil // it keeps the policy that it has here, if any
+	case err == nil:
+		s.record, err = recordOf(snap, s.record)
+	}
+	s.record.Copy = local
 	return snap, err
 }
 
@@ -159,7 +173,7 @@ func (s *Sandbox) followHead(ctx context.Context, store *snapstore.Store, c *Con
 func (s *Sandbox) fork(ctx context.Context, store *snapstore.Store, c *Config, from *source) (*snapstore.Record, error) {
 	snap, err := store.Find(ctx, c.From)
 	switch old := c.succeeds; {
-	case err != nil, c.RollBack, c.forSetup:
+	case err != nil, c.Rollback != nil, c.forSetup:
 	case old != nil:
 		s.record, from.existed = old.currentRecord(), true
 	default:

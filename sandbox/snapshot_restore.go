@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 
+	"github.com/paddock-sandbox/paddock/internal/manifest"
 	"github.com/paddock-sandbox/paddock/internal/snapstore"
 )
 
@@ -26,14 +26,15 @@ func (s *Sandbox) startFrom(ctx context.Context, c Config, from source, id strin
 	if err != nil {
 		return err
 	}
-	if from.replaced != nil || c.RollBack {
+	if from.replaced != nil {
 		if err := s.makeWay(ctx, store, c, from, snap); err != nil {
 			return err
 		}
 	}
 	local := &s.record.Copy
-	_, layers := s.snaps.backend.(Layerer)
-	if layers && s.record.Fork != "" && !from.existed && !c.Snapshots.Copy && (snap.Workspace.Entries > copiedEntries || snap.Workspace.Bytes > copiedBytes) {
+	if shared, err := s.shares(ctx, store, c, from, snap.Workspace); err != nil {
+		return err
+	} else if shared {
 		local.Below, local.Workspace = id, snap.Workspace.Digest()
 	}
 	if snap.System != nil && snap.System.Entries > 1 && (!from.otherBase || id != from.snapshot) { // a setup's result fits
@@ -45,9 +46,7 @@ func (s *Sandbox) startFrom(ctx context.Context, c Config, from source, id strin
 	if layered, ok := s.instance.(based); local.System != "" && (!ok || layered.Base() != snap.System.Base) {
 		return errors.New("the sandbox's image or host system changed while it was starting: try again")
 	}
-	if s.snaps.last.Store(id); c.RollBack {
-		s.snaps.last.Store(s.snaps.head) // it has the same files
-	}
+	s.snaps.last.Store(id)
 	if local.Workspace != "" {
 		return nil
 	}
@@ -55,6 +54,24 @@ func (s *Sandbox) startFrom(ctx context.Context, c Config, from source, id strin
 		return fmt.Errorf("restore snapshot %s: %w", id, err)
 	}
 	return nil
+}
+
+// shares decides whether a workspace is a layer: for a fork, and where a copy would
+// about fill the sandbox's disk, as after a fork with a small one.
+func (s *Sandbox) shares(ctx context.Context, store *snapstore.Store, c Config, from source, part *snapstore.Part) (bool, error) {
+	_, layers := s.snaps.backend.(Layerer)
+	switch {
+	case !layers, part.Entries <= copiedEntries && part.Bytes <= copiedBytes, c.Snapshots.Copy && !from.existed:
+		return false, nil
+	case s.record.Fork != "" && !from.existed:
+		return true, nil
+	}
+	room := s.limits.Disk
+	if s.name == "" {
+		room = min(room, s.limits.Memory/2) // its files may be kept in memory
+	}
+	size, err := store.Footprint(ctx, part)
+	return size > room/4*3, err
 }
 
 // copyIn fills the workspace, and notes its stamps before anything else touches it.
@@ -112,51 +129,42 @@ func (s *Sandbox) layers() (workspace, system *Layer) {
 	return layer(local.Workspace, false), layer(local.System, true)
 }
 
-// makeWay discards the files on this machine, once both they and those that take their
-// place are known to be whole in the store. From then on a crash means a rebuild.
+// makeWay puts the files on this machine aside, once both they and those that take their
+// place are known to be whole in the store. They come back if this Open fails.
 func (s *Sandbox) makeWay(ctx context.Context, store *snapstore.Store, c Config, from source, snap *snapstore.Record) (err error) {
 	c.Progress(Progress{Step: "checking the snapshot"})
 	if err := store.Verify(ctx, snap); err != nil {
 		return err
 	}
-	s.snaps.restored.Previous = s.snaps.head
-	if from.replaced != nil {
+	if c.Rollback == nil || !c.Rollback.Discard {
 		c.Progress(Progress{Step: "saving the files that are replaced"})
-		if s.snaps.restored.Previous, err = s.saveReplaced(ctx, store, c, from); err != nil {
-			return fmt.Errorf("the files of %s must be saved before they are replaced (to mend them, open it with an empty store): %w", s.name, err)
+		if s.snaps.restored.Previous, err = s.saveReplaced(ctx, c, from); err != nil {
+			return fmt.Errorf("the files of %s cannot be saved before they are replaced, unless a rollback is told to discard them: %w", s.name, err)
 		}
 	}
-	if c.RollBack {
-		label := snapstore.Label{Name: s.name, Parent: snap.ID}
-		if label.Meta, err = s.record.meta(""); err != nil {
-			return err
-		}
-		head, err := store.Derive(ctx, label)
-		if err != nil {
-			return err
-		}
-		s.snaps.head, s.record.Copy.Head = head.ID, head.ID
+	if shelf, ok := s.claim.(shelver); ok {
+		return shelf.Shelve()
 	}
 	return s.claim.Discard()
 }
 
 // saveReplaced starts the old copy, only to take a snapshot of it.
-func (s *Sandbox) saveReplaced(ctx context.Context, store *snapstore.Store, c Config, from source) (id string, err error) {
+func (s *Sandbox) saveReplaced(ctx context.Context, c Config, from source) (id string, err error) {
 	old := newSandbox(s.id+"old", s.name)
-	old.record, old.claim, old.gateway, old.manifest = *from.replaced, s.claim, s.gateway, s.manifest
+	old.record, old.claim, old.gateway = *from.replaced, s.claim, s.gateway
 	old.limits, old.snaps.backend, old.snaps.config = s.limits, s.snaps.backend, s.snaps.config
-	steps, err := store.History(ctx, s.name)
-	for _, step := range slices.Backward(steps) {
-		var own bool
-		if own, err = old.record.Copy.made(ctx, store, step.ID); err != nil || own {
-			old.snaps.last.Store(step.ID)
-			break
+	if old.record.Manifest != nil {
+		m, err := manifest.Parse(old.record.Manifest, "")
+		if err != nil {
+			return "", fmt.Errorf("the stored manifest: %w", err)
 		}
+		old.manifest.ephemeral = m.Ephemeral()
 	}
-	if err == nil {
-		err = old.start(ctx, Config{Progress: c.Progress})
+	if old.snaps.last.Store(old.record.Copy.Head); !from.behind {
+		old.snaps.last.Store(from.head)
 	}
-	if err != nil {
+	old.snaps.midPatch.Store(true)
+	if err := old.start(ctx, Config{Progress: c.Progress}); err != nil {
 		return "", err
 	}
 	id, err = old.save(ctx, shot{aside: from.behind, keepAll: true}, nil)
@@ -164,13 +172,22 @@ func (s *Sandbox) saveReplaced(ctx context.Context, store *snapstore.Store, c Co
 }
 
 // settle makes a named sandbox last, and saves what a new sandbox begins with.
-func (s *Sandbox) settle(ctx context.Context, from source, unpacked bool) (err error) {
+func (s *Sandbox) settle(ctx context.Context, c Config, from source, unpacked bool) (err error) {
+	if c.Rollback != nil { // only now that the files are in place does the history move
+		if from.replaced == nil {
+			s.snaps.restored.Previous = from.head
+		}
+		if err := s.derive(ctx, false); err != nil {
+			return err
+		}
+	}
 	furnished := unpacked || s.LastSnapshot() != s.record.Fork
 	if err := s.updateRecord(func(r *record) { r.Furnished = r.Furnished || furnished && !from.existed }); err != nil || from.kept {
 		return err
 	}
-	s.snaps.changed.Store(from.otherBase)
-	if old := s.snaps.config.succeeds; old != nil {
+	s.snaps.changed.Store(false)
+	s.snaps.stale = true
+	if old := c.succeeds; old != nil {
 		s.inherit(old)
 	}
 	if from.existed {
@@ -183,7 +200,7 @@ func (s *Sandbox) settle(ctx context.Context, from source, unpacked bool) (err e
 	case unpacked || from.otherBase && s.name != "":
 		s.snaps.origin, err = s.save(ctx, shot{origin: true}, nil)
 	case s.name != "" && s.snaps.origin != "":
-		err = s.deriveOrigin(ctx)
+		err = s.derive(ctx, true)
 	}
 	if err != nil && s.claim != nil {
 		err = errors.Join(err, s.instance.Close(), s.claim.Discard())
@@ -192,20 +209,31 @@ func (s *Sandbox) settle(ctx context.Context, from source, unpacked bool) (err e
 	return err
 }
 
-// deriveOrigin starts a name's history with the snapshot that it was made from.
-func (s *Sandbox) deriveOrigin(ctx context.Context) error {
+// derive adds the snapshot that a named sandbox has just been made from to its history,
+// with the sandbox's own record, and saves that record.
+func (s *Sandbox) derive(ctx context.Context, origin bool) error {
 	store, err := s.store()
 	if err != nil {
 		return err
 	}
-	label := snapstore.Label{Name: s.name, Parent: s.snaps.origin, Origin: true}
-	if label.Meta, err = s.record.meta(s.record.Copy.ID); err != nil {
+	label := snapstore.Label{Name: s.name, Parent: s.LastSnapshot(), Origin: origin}
+	if label.Meta, err = s.record.meta(); err != nil {
 		return err
 	}
-	origin, err := store.Derive(ctx, label)
-	if err == nil {
-		s.snaps.head = origin.ID
-		s.snaps.last.Store(origin.ID)
+	before, err := store.History(ctx, s.name)
+	if err != nil {
+		return err
 	}
-	return err
+	snap, err := store.Derive(ctx, label)
+	if err != nil {
+		return err
+	}
+	if _, rival, err := s.follow(context.WithoutCancel(ctx), store, snap, before); err != nil {
+		return err
+	} else if rival != "" {
+		return fmt.Errorf("%w: %s has snapshot %s", ErrConflict, s.name, rival)
+	}
+	s.snaps.last.Store(snap.ID)
+	s.snaps.stale = false
+	return nil
 }

@@ -14,16 +14,26 @@ import (
 // maxDiffFile bounds a file in a diff, which needs both of its versions in memory.
 const maxDiffFile = 64 << 20
 
+// maxDiff bounds all versions together, which holes and copies make cheap to inflate.
+const maxDiff = 1 << 30
+
 // WriteDiff writes changes as a patch for git apply, binary files included. It leaves
 // out what git cannot hold: folders, FIFOs, and all inside a .git. If a file has over
-// 64 MiB, it writes nothing and returns [ErrLimit]: take that change out of the list.
+// 64 MiB, or all versions together over 1 GiB, it writes nothing and returns [ErrLimit].
 func WriteDiff(ctx context.Context, w io.Writer, changes []Change) error {
 	changes = slices.DeleteFunc(slices.Clone(changes), func(c Change) bool {
 		return slices.ContainsFunc(strings.Split(c.Path, "/"), func(name string) bool { return strings.EqualFold(name, ".git") })
 	})
+	var total int64
 	for _, c := range changes {
-		if c.Before != nil && c.Before.Size > maxDiffFile || c.After != nil && c.After.Size > maxDiffFile {
-			return fmt.Errorf("%w for a diff: %q has over %d MiB", ErrLimit, c.Path, maxDiffFile>>20)
+		for _, f := range []*File{c.Before, c.After} {
+			if f == nil {
+				continue
+			} else if f.Size > maxDiffFile {
+				return fmt.Errorf("%w for a diff: %q has over %d MiB", ErrLimit, c.Path, maxDiffFile>>20)
+			} else if total += f.Size; total > maxDiff {
+				return fmt.Errorf("%w for a diff: with %q, its files have over %d MiB together", ErrLimit, c.Path, maxDiff>>20)
+			}
 		}
 	}
 	for _, c := range changes {

@@ -69,11 +69,18 @@ func TestRetention(t *testing.T) {
 		t.Errorf("names: %v, %v", names, err)
 	}
 
-	treetest.Write(t, store, map[string]string{"packs/notes.txt": "somebody else's"})
+	others := []string{
+		"heads/a/notes.txt", "leases/flat.pdf", "notices/delete-me", "packs/0123456789abcdef0123456789abcdef", "packs/notes.txt",
+		"snapshots/holiday.jpg", "tmp/abcdefghijklmnopqrstuvwxyz", "tmp/sub/abcdefghijklmnopqrstuvwxyz.paddock",
+	}
+	for _, path := range others {
+		treetest.Write(t, store, map[string]string{path: "somebody else's"})
+	}
+	prune(snapshot.Retention{KeepLast: 1})
 	_, err = s.Forget(ctx, "fork")
 	must(t, errors.Join(err, s.Delete(ctx, unnamed.ID), s.Delete(ctx, pinned.ID)))
 	_, err = s.Collect(ctx)
-	if left, _ := filesIn(t, store); err != nil || !slices.Equal(left, []string{"packs/notes.txt"}) {
+	if left, _ := filesIn(t, store); err != nil || !slices.Equal(left, others) {
 		t.Errorf("%v are left, %v", left, err)
 	}
 }

@@ -24,15 +24,19 @@ type SaveOptions struct {
 	Pinned bool
 	// Exclude has paths inside the tree to leave out, with all below them.
 	Exclude []string
+	// KeepOwners records the files' owners. By default all belong to user 0, as whom a
+	// sandbox works, and other owners' files lose their setuid and setgid bits.
+	KeepOwners bool
 }
 
-func (s *Store) label(ctx context.Context, o SaveOptions) (l snapstore.Label, exclude []string, err error) {
+func (s *Store) label(ctx context.Context, o SaveOptions) (l snapstore.Label, filter snapstore.Filter, err error) {
+	filter.KeepOwners = o.KeepOwners
 	for _, p := range o.Exclude {
 		clean := path.Clean(filepath.ToSlash(p))
 		if !fstree.ValidPath(clean) || clean == "." {
-			return l, nil, fmt.Errorf("cannot exclude %q: it must be a relative path inside the tree", p)
+			return l, filter, fmt.Errorf("cannot exclude %q: it must be a relative path inside the tree", p)
 		}
-		exclude = append(exclude, clean)
+		filter.Exclude = append(filter.Exclude, clean)
 	}
 	l = snapstore.Label{Name: o.Name, Pinned: o.Pinned}
 	if o.Parent != "" {
@@ -40,25 +44,25 @@ func (s *Store) label(ctx context.Context, o SaveOptions) (l snapstore.Label, ex
 	} else if o.Name != "" {
 		l.Parent, err = s.core().Latest(ctx, o.Name)
 	}
-	return l, exclude, err
+	return l, filter, err
 }
 
 // Save stores a folder of this machine, without following the links in it. Only what
 // the store lacks is written. On Linux, if this Store saved the parent from the same
 // folder, only the files that changed are read. Save does not freeze the folder.
 func (s *Store) Save(ctx context.Context, dir string, opts SaveOptions) (Info, error) {
-	label, exclude, err := s.label(ctx, opts)
+	label, filter, err := s.label(ctx, opts)
 	if err != nil {
 		return Info{}, err
 	}
-	return infoOf(s.core().SaveFolder(ctx, dir, exclude, label))
+	return infoOf(s.core().SaveFolder(ctx, dir, filter, label))
 }
 
 // Import stores a tarball, plain or compressed with gzip, zstd or bzip2. It refuses
 // one that is cut short, has ".." in a name, or has an entry below a link. A leading
 // "/" is dropped, and so are devices. The holes of sparse files count as bytes.
 func (s *Store) Import(ctx context.Context, tarball io.Reader, opts SaveOptions) (Info, error) {
-	label, exclude, err := s.label(ctx, opts)
+	label, filter, err := s.label(ctx, opts)
 	if err != nil {
 		return Info{}, err
 	}
@@ -67,7 +71,7 @@ func (s *Store) Import(ctx context.Context, tarball io.Reader, opts SaveOptions)
 		return Info{}, err
 	}
 	defer src.Close()
-	return infoOf(s.core().Import(ctx, src, exclude, label))
+	return infoOf(s.core().Import(ctx, src, filter, label))
 }
 
 // RestoreOptions adjusts [Store.Restore]. The zero value is safe for a snapshot that

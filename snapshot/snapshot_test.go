@@ -38,7 +38,7 @@ func newStore(t *testing.T) (s *snapshot.Store, dir string) {
 
 func save(t testing.TB, s *snapshot.Store, dir, name string) snapshot.Info {
 	t.Helper()
-	info, err := s.Save(t.Context(), dir, snapshot.SaveOptions{Name: name})
+	info, err := s.Save(t.Context(), dir, snapshot.SaveOptions{Name: name, KeepOwners: true})
 	must(t, err)
 	return info
 }
@@ -113,7 +113,7 @@ func TestExportAndImport(t *testing.T) {
 		t.Fatalf("%v: %s", err, out)
 	}
 	treetest.Equal(t, gnu.Dir, want)
-	imported, err := s.Import(t.Context(), &tarball, snapshot.SaveOptions{})
+	imported, err := s.Import(t.Context(), &tarball, snapshot.SaveOptions{KeepOwners: true})
 	must(t, err)
 	treetest.Equal(t, restore(t, s, imported.ID), want)
 	if changes, err := s.Changes(t.Context(), saved.ID, imported.ID); len(changes) > 0 || err != nil || imported.Stored > 0 {
@@ -167,13 +167,15 @@ func TestImportPutsATarballInOrder(t *testing.T) {
 	info, err := s.Import(t.Context(), archive(t,
 		tar.Header{Name: "/z/deep/f", Linkname: "one"}, tar.Header{Name: "a", Typeflag: tar.TypeLink, Linkname: "z/deep/f"},
 		tar.Header{Name: "b", Typeflag: tar.TypeLink, Linkname: "a"}, tar.Header{Name: "./z/deep/f", Linkname: "two"}, tar.Header{Name: "skip/x"},
-	), snapshot.SaveOptions{Exclude: []string{"./skip/"}})
+	), snapshot.SaveOptions{Exclude: []string{"./skip/"}, KeepOwners: true})
 	must(t, err)
 	want := []string{"a: - > 644 one", "b: - > 644 one", "z: - > d", "z/deep: - > d", "z/deep/f: - > 644 two"}
 	if got := describe(t, s, "", info.ID); !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}
-	if line := treetest.Describe(t, restore(t, s, info.ID))["b"]; !strings.Contains(line, "same as a") {
+	dir := treetest.Dir(t)
+	must(t, s.Restore(t.Context(), info.ID, dir, snapshot.RestoreOptions{}))
+	if line := treetest.Describe(t, dir)["b"]; !strings.Contains(line, "same as a") {
 		t.Errorf("b is %q", line)
 	}
 }
@@ -194,6 +196,42 @@ func TestImportRefusesWhatReachesOutside(t *testing.T) {
 	}
 	if list, err := s.List(t.Context(), ""); len(list) > 0 || err != nil {
 		t.Errorf("stored %v, %v", list, err)
+	}
+}
+
+func TestWhatComesFromOutsideBelongsToRoot(t *testing.T) {
+	s, _ := newStore(t)
+	dir := folderWith(t, map[string]string{"f": "x"})
+	_ = os.Chown(dir+"/f", 1000, 1000) // for an ordinary user it has another owner anyway
+	must(t, os.Chmod(dir+"/f", fs.ModeSetuid|0o755))
+	var tarball bytes.Buffer
+	must(t, s.Export(t.Context(), save(t, s, dir, "").ID, &tarball, snapshot.ExportOptions{}))
+	imported, importErr := s.Import(t.Context(), &tarball, snapshot.SaveOptions{})
+	saved, err := s.Save(t.Context(), dir, snapshot.SaveOptions{})
+	must(t, errors.Join(importErr, err))
+	for _, id := range []string{imported.ID, saved.ID} {
+		tarball.Reset()
+		must(t, s.Export(t.Context(), id, &tarball, snapshot.ExportOptions{}))
+		r := tar.NewReader(&tarball)
+		_, _ = r.Next()
+		if h, err := r.Next(); err != nil || h.Uid != 0 || h.Gid != 0 || h.Mode != 0o755 {
+			t.Errorf("got %+v, %v", h, err)
+		}
+	}
+}
+
+func TestADiffIsBounded(t *testing.T) {
+	s, _ := newStore(t)
+	dir := t.TempDir()
+	for i := range 17 {
+		path := fmt.Sprint(dir, "/", i)
+		must(t, errors.Join(os.WriteFile(path, nil, 0o644), os.Truncate(path, 64<<20)))
+	}
+	changes, err := s.Changes(t.Context(), "", save(t, s, dir, "").ID)
+	must(t, err)
+	var out bytes.Buffer
+	if err := snapshot.WriteDiff(t.Context(), &out, changes); !errors.Is(err, snapshot.ErrLimit) || out.Len() > 0 {
+		t.Errorf("wrote %d bytes, %v", out.Len(), err)
 	}
 }
 

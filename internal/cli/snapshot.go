@@ -2,21 +2,23 @@ package cli
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
 	"github.com/paddock-sandbox/paddock/internal/approval"
 	"github.com/paddock-sandbox/paddock/internal/fstree"
+	"github.com/paddock-sandbox/paddock/sandbox"
 	"github.com/paddock-sandbox/paddock/snapshot"
 )
 
@@ -58,15 +60,20 @@ func snapshotRollbackCommand() *cobra.Command {
 		Use: "rollback NAME SNAPSHOT", Short: "Give a sandbox the files and packages of a snapshot", Args: cobra.ExactArgs(2),
 		Long: "Give a sandbox the files and packages of a snapshot. Its policy stays, and its present files are saved first.",
 	}
+	discard := cmd.Flags().Bool("discard", false, "do not save the present files, as when they are beyond a snapshot's limits")
+	manifests := new(manifestOptions) // for what a snapshot does not keep of one
+	manifests.addFlags(cmd)
 	cmd.RunE = onBackend(func(ctx context.Context, s *session, args []string) error {
-		s.config.Name, s.config.From, s.config.RollBack = args[0], args[1], true
+		s.config.Name, s.config.From, s.config.Rollback = args[0], args[1], &sandbox.RollbackOptions{Discard: *discard}
 		s.config.Egress.Offline = true
 		if err := s.open(ctx); err != nil {
 			return err
 		}
-		warn("the files that %s had are snapshot %s", args[0], s.Restored().Previous)
+		if previous := s.Restored().Previous; previous != "" {
+			warn("the files that %s had are snapshot %s", args[0], previous)
+		}
 		return nil
-	}, storeFlag(cmd))
+	}, storeFlag(cmd), manifests)
 	return cmd
 }
 
@@ -139,13 +146,24 @@ func snapshotDiffCommand() *cobra.Command {
 		if !term.IsTerminal(int(os.Stdout.Fd())) {
 			return snapshot.WriteDiff(ctx, out, changes)
 		}
-		for i := range changes { // a sandbox's files must not steer the terminal
-			var text strings.Builder
-			if err := snapshot.WriteDiff(ctx, &text, changes[i:i+1]); err != nil {
-				return err
-			}
-			_, _ = out.WriteString(approval.Inert(text.String())) // Flush reports it
-		}
-		return nil
+		return snapshot.WriteDiff(ctx, &inertLines{out: out}, changes)
 	})
+}
+
+// inertLines keeps a sandbox's files from steering the terminal. It holds back an
+// unfinished line, so that no character is split.
+type inertLines struct {
+	out  io.Writer
+	rest []byte
+}
+
+func (w *inertLines) Write(b []byte) (int, error) {
+	end := bytes.LastIndexByte(b, '\n') + 1
+	var err error
+	if end > 0 {
+		_, err = io.WriteString(w.out, approval.Inert(string(append(w.rest, b[:end]...))))
+		w.rest = nil
+	}
+	w.rest = append(w.rest, b[end:]...)
+	return len(b), err
 }

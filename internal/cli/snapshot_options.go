@@ -95,6 +95,6 @@ func reportRestore(sb *sandbox.Sandbox) {
 		warn("snapshot %s was taken on another image or host system: the workspace is restored, and of the installed packages only those of a manifest's setup", r.Snapshot)
 	}
 	if len(r.Withheld) > 0 {
-		warn("the sandbox lacks %s, which snapshots do not keep: a fork that is given the manifest has it all", strings.Join(r.Withheld, ", "))
+		warn("the sandbox lacks %s, which snapshots do not keep: give --manifest to a fork or a rollback. An entry also needs the folders above it to be folders", strings.Join(r.Withheld, ", "))
 	}
 }

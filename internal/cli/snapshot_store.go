@@ -108,19 +108,21 @@ func snapshotImportCommand() *cobra.Command {
 		Use: "import {TARBALL | - | FOLDER}", Short: "Store a tarball or a folder as a snapshot, and print its id", Args: cobra.ExactArgs(1),
 		Long: "Store a tarball (plain, gzip, zstd or bzip2) or a folder as a snapshot, and print its id for `exec --from`.",
 	}
+	var opts snapshot.SaveOptions
+	cmd.Flags().BoolVar(&opts.KeepOwners, "keep-owners", false, "keep the files' owners, instead of giving all to the sandbox's root")
 	return onStore(cmd, func(ctx context.Context, store *snapshot.Store, args []string) error {
 		info, err := unlessCanceled(ctx, func() (snapshot.Info, error) {
 			if args[0] == "-" {
-				return store.Import(ctx, os.Stdin, snapshot.SaveOptions{})
+				return store.Import(ctx, os.Stdin, opts)
 			} else if stat, err := os.Stat(args[0]); err == nil && stat.IsDir() {
-				return store.Save(ctx, args[0], snapshot.SaveOptions{})
+				return store.Save(ctx, args[0], opts)
 			}
 			f, err := os.Open(args[0])
 			if err != nil {
 				return snapshot.Info{}, err
 			}
 			defer f.Close()
-			return store.Import(ctx, f, snapshot.SaveOptions{})
+			return store.Import(ctx, f, opts)
 		})
 		if err == nil {
 			_, err = fmt.Println(info.ID)

@@ -84,6 +84,12 @@ func (t *Tree) Only(paths []string) *Tree {
 	return part
 }
 
+// Without returns the tree but for a path and all below it. Closing either closes both.
+func (t *Tree) Without(path string) *Tree {
+	items := slices.DeleteFunc(slices.Clone(t.items), func(it *item) bool { return fstree.Within(it.Path, path) })
+	return &Tree{items: items, staging: t.staging}
+}
+
 // Empty reports whether there is nothing to unpack.
 func (t *Tree) Empty() bool { return len(t.items) == 0 }
 

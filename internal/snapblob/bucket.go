@@ -83,6 +83,7 @@ func (b Bucket) Leases(ctx context.Context) (live []string, err error) {
 	if err != nil {
 		return nil, err
 	}
+	objects = slices.DeleteFunc(objects, func(o Object) bool { return !IsOwn(leasePrefix, o.Key) })
 	var now time.Time // the caller's own lease keeps this moving
 	for _, o := range objects {
 		if o.Time.After(now) {

@@ -181,7 +181,7 @@ func (f Folder) Leases(ctx context.Context) (live []string, err error) {
 		if err != nil {
 			return nil, err
 		}
-		for _, key := range keys {
+		for _, key := range slices.DeleteFunc(keys, func(key string) bool { return !IsOwn(prefix, key) }) {
 			if gone, err := removeUnlocked(f.path(key)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 				return nil, err
 			} else if err == nil && !gone && prefix == leasePrefix {

@@ -13,6 +13,9 @@ func TestBucketLeasesLastAsLongAsTheirOwners(t *testing.T) {
 	blobs := memblob.OpenBucket(nil)
 	synctest.Test(t, func(t *testing.T) {
 		b := Bucket{Blobs: blobs}
+		if err := b.Put(t.Context(), "leases/flat.pdf"); err != nil {
+			t.Fatal(err)
+		}
 		var leases [3]Lease
 		for i := range leases {
 			var err error
@@ -36,5 +39,8 @@ func TestBucketLeasesLastAsLongAsTheirOwners(t *testing.T) {
 		check(50*time.Second, false, false)
 		check(50*time.Second, true, false)
 		check(50*time.Second, true, true)
+		if kept, _ := blobs.Exists(t.Context(), "leases/flat.pdf"); !kept {
+			t.Error("somebody else's object was deleted")
+		}
 	})
 }

@@ -4,6 +4,7 @@ package snapblob
 import (
 	"context"
 	"crypto/rand"
+	"regexp"
 	"strings"
 	"time"
 )
@@ -47,4 +48,14 @@ type Lease interface {
 
 const leasePrefix = "leases/"
 
-func randomName() string { return strings.ToLower(rand.Text()) }
+// randomName has a form that IsOwn can tell from the files of anyone else.
+func randomName() string { return strings.ToLower(rand.Text()[:26]) + ".paddock" }
+
+var ownName = regexp.MustCompile(`^([a-z]+-)?[a-z2-7]{26}\.paddock$`)
+
+// IsOwn reports whether key is directly below prefix, and named like a lease. A store
+// may be in a folder or bucket with other things, and deletes nothing but its own.
+func IsOwn(prefix, key string) bool {
+	name, below := strings.CutPrefix(key, prefix)
+	return below && ownName.MatchString(name)
+}

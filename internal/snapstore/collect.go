@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/paddock-sandbox/paddock/internal/snapblob"
 )
 
 // Collect deletes the frames that no snapshot uses, and returns the bytes freed. It
@@ -80,7 +82,7 @@ func (s *Store) abandonedNotices(ctx context.Context) ([]string, error) {
 	}
 	live, err := s.blobs.Leases(ctx)
 	return slices.DeleteFunc(keys, func(key string) bool {
-		return !isNotice(key) || slices.Contains(live, strings.TrimPrefix(key, noticePrefix))
+		return !snapblob.IsOwn(noticePrefix, key) || slices.Contains(live, strings.TrimPrefix(key, noticePrefix))
 	}), err
 }
 
@@ -113,7 +115,7 @@ func (s *Store) sweep(ctx context.Context, sizes map[packID]int64, live frameSet
 			}
 			work.Go(func() (err error) {
 				if whole {
-					err = s.blobs.Delete(ctx, id.key())
+					size, err = s.deletePack(ctx, id, size)
 				} else {
 					size, err = s.trim(ctx, id, live[id])
 				}
@@ -128,6 +130,17 @@ func (s *Store) sweep(ctx context.Context, sizes map[packID]int64, live frameSet
 		}
 	}
 	return freed.Load(), nil
+}
+
+// deletePack spares what is only named like a pack.
+func (s *Store) deletePack(ctx context.Context, id packID, size int64) (freed int64, err error) {
+	start, err := s.readPack(ctx, id, 0, int64(len(packMagic)))
+	if errors.Is(err, ErrDamaged) || err == nil && string(start) != packMagic {
+		return 0, nil
+	} else if err != nil {
+		return 0, err
+	}
+	return size, s.blobs.Delete(ctx, id.key())
 }
 
 // trim writes a pack again with only its live frames, which keep their numbers. It

@@ -75,13 +75,13 @@ func (f *folderStamps) swap(path string, stamps *Stamps) (old *Stamps) {
 }
 
 // SaveFolder saves a folder of this machine as a workspace.
-func (s *Store) SaveFolder(ctx context.Context, dir string, exclude []string, label Label) (*Record, error) {
+func (s *Store) SaveFolder(ctx context.Context, dir string, filter Filter, label Label) (*Record, error) {
 	dir, err := filepath.Abs(dir)
 	if err != nil {
 		return nil, err
 	}
-	source := Folder{dir, fstree.PackOptions{Exclude: exclude, Limits: s.limits}}
-	saved, err := s.Save(ctx, Request{Label: label, Workspace: Input{Source: source, Stamps: s.folders.swap(dir, nil)}})
+	source := Folder{dir, fstree.PackOptions{Exclude: filter.Exclude, Limits: s.limits}}
+	saved, err := s.Save(ctx, Request{Label: label, Workspace: Input{Source: source, Stamps: s.folders.swap(dir, nil), Disown: !filter.KeepOwners}})
 	if err != nil {
 		return nil, err
 	}

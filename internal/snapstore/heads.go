@@ -29,7 +29,7 @@ type Step struct {
 	// Origin marks what a sandbox was created with. Prune keeps the last such step.
 	Origin bool
 
-	number uint64
+	Number uint64 // one more than that of the step before it
 }
 
 const tempPrefix = "temp:"
@@ -55,7 +55,7 @@ func checkName(name string) error {
 func headKey(name string) string { return headPrefix + nameEncoding.EncodeToString([]byte(name)) + "/" }
 
 func (s *Step) key() string {
-	key := fmt.Sprintf("%s%012x-%016x-%s", headKey(s.Name), s.number, uint64(s.Time.UnixNano()), s.ID)
+	key := fmt.Sprintf("%s%012x-%016x-%s", headKey(s.Name), s.Number, uint64(s.Time.UnixNano()), s.ID)
 	if s.Origin {
 		key += "-" + originMark
 	}
@@ -72,7 +72,7 @@ func parseStep(key string) (Step, bool) {
 	name, _ := nameEncoding.DecodeString(encoded)
 	number, _ := strconv.ParseUint(fields[0], 16, 48)
 	nanos, _ := strconv.ParseUint(fields[1], 16, 64)
-	s := Step{Name: string(name), ID: fields[2], Time: time.Unix(0, int64(nanos)), Origin: len(fields) > 3, number: number}
+	s := Step{Name: string(name), ID: fields[2], Time: time.Unix(0, int64(nanos)), Origin: len(fields) > 3, Number: number}
 	return s, validID(s.ID) && s.key() == key
 }
 
@@ -126,7 +126,7 @@ func (s *Store) addStep(ctx context.Context, name, id string, origin bool) error
 	}
 	step := Step{Name: name, ID: id, Time: time.Now(), Origin: origin}
 	if n := len(steps); n > 0 {
-		step.number = steps[n-1].number + 1
+		step.Number = steps[n-1].Number + 1
 	}
 	return s.blobs.Put(ctx, step.key())
 }

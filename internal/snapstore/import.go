@@ -11,14 +11,32 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/fstree"
 )
 
+// Filter adjusts a tree that comes from outside any sandbox.
+type Filter struct {
+	Exclude []string
+	// KeepOwners records them as they are. Otherwise all belongs to user 0, as whom a
+	// sandbox works, and no file becomes setuid or setgid for that user.
+	KeepOwners bool
+}
+
+func disown(e *fstree.Entry) {
+	if e.UID != 0 && e.Kind == fstree.File {
+		e.Mode &^= 0o4000
+	}
+	if e.GID != 0 && e.Kind == fstree.File {
+		e.Mode &^= 0o2000
+	}
+	e.UID, e.GID = 0, 0
+}
+
 // Import stores src as the workspace of a snapshot. Its entries may come in any
 // order, leave out folders, and repeat a path, where the last one counts.
-func (s *Store) Import(ctx context.Context, src fstree.Source, exclude []string, label Label) (r *Record, err error) {
+func (s *Store) Import(ctx context.Context, src fstree.Source, filter Filter, label Label) (r *Record, err error) {
 	err = s.saving(ctx, label, func(v *save) error {
 		if err := v.useCatalog(ctx); err != nil {
 			return err
 		}
-		tree, err := v.gather(src, exclude)
+		tree, err := v.gather(src, filter)
 		if err != nil {
 			return err
 		}
@@ -39,7 +57,7 @@ func (s *Store) Import(ctx context.Context, src fstree.Source, exclude []string,
 }
 
 // gather stores the contents. In its result, hard links share a node.
-func (v *save) gather(src fstree.Source, exclude []string) (map[string]*Node, error) {
+func (v *save) gather(src fstree.Source, filter Filter) (map[string]*Node, error) {
 	meter := fstree.NewMeter(v.store.limits)
 	implied := &Node{Entry: fstree.Entry{Kind: fstree.Dir, Mode: 0o755, ModTime: v.record.Time.UnixNano()}}
 	tree := map[string]*Node{".": implied}
@@ -50,8 +68,11 @@ func (v *save) gather(src fstree.Source, exclude []string) (map[string]*Node, er
 		} else if err != nil {
 			return nil, err
 		}
-		if slices.ContainsFunc(exclude, func(dir string) bool { return fstree.Within(e.Path, dir) }) {
+		if slices.ContainsFunc(filter.Exclude, func(dir string) bool { return fstree.Within(e.Path, dir) }) {
 			continue
+		}
+		if !filter.KeepOwners {
+			disown(&e)
 		}
 		n := &Node{Entry: e}
 		if e.Kind == fstree.Hardlink {

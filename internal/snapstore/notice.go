@@ -77,7 +77,7 @@ func (s *Store) notices(ctx context.Context) (*notice, error) {
 		return nil, err
 	}
 	all := &notice{frames: frameSet{}}
-	for _, key := range slices.DeleteFunc(keys, func(key string) bool { return !isNotice(key) }) {
+	for _, key := range slices.DeleteFunc(keys, func(key string) bool { return !snapblob.IsOwn(noticePrefix, key) }) {
 		if b, err := s.blobs.Read(ctx, key, 0, maxBlob); err == nil {
 			all.merge(b)
 		} else if !errors.Is(err, fs.ErrNotExist) {
@@ -86,8 +86,6 @@ func (s *Store) notices(ctx context.Context) (*notice, error) {
 	}
 	return all, nil
 }
-
-func isNotice(key string) bool { return strings.HasPrefix(key, noticePrefix+leaseDelete+"-") }
 
 // announce posts n, waits for the running saves, and runs remove.
 func (s *Store) announce(ctx context.Context, lease snapblob.Lease, n *notice, remove func() error) error {

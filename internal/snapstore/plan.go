@@ -20,6 +20,7 @@ type plan struct {
 	pristine fstree.Stamp // of old
 	meter    *fstree.Meter
 	shape    shape
+	disown   bool
 	drafts   []draft
 
 	wantedBytes int64
@@ -54,6 +55,9 @@ func (p *plan) list(ctx context.Context, src Source) error {
 		}
 		if err == nil {
 			err = p.shape.check(&e)
+		}
+		if p.disown {
+			disown(&e)
 		}
 		if p.shape.layer && e.Kind == fstree.Dir && !strings.Contains(e.Path, "/") {
 			e.ModTime = 0 // the roots of a system's overlays are made at each start

@@ -146,7 +146,7 @@ func TestCollectBesideASaveOfTheSameContent(t *testing.T) {
 	interleave(t, func(s *Store) (a, b func(*Store) error, check func()) {
 		must(t, s.Delete(t.Context(), saveFolder(t, s, dir, Label{}).ID))
 		return collect, func(s *Store) error {
-			_, err := s.SaveFolder(t.Context(), dir, nil, Label{Name: "new"})
+			_, err := s.SaveFolder(t.Context(), dir, Filter{}, Label{Name: "new"})
 			return err
 		}, func() { verifyAll(t, s) }
 	})
@@ -247,7 +247,7 @@ func TestPruneBesideASave(t *testing.T) {
 				_, err := s.Prune(t.Context(), Retention{KeepLast: 1})
 				return err
 			}, func(s *Store) error {
-				_, err := s.SaveFolder(t.Context(), dir, nil, Label{Name: "box"})
+				_, err := s.SaveFolder(t.Context(), dir, Filter{}, Label{Name: "box"})
 				return err
 			}, func() { verifyAll(t, s) }
 	})
@@ -293,7 +293,7 @@ func TestStoppingAtAnyOperationLeavesTheStoreWhole(t *testing.T) {
 			}
 			return nil
 		}}, fstree.Limits{})
-		_, err := dying.SaveFolder(t.Context(), dir, []string{"b"}, Label{Name: "box"})
+		_, err := dying.SaveFolder(t.Context(), dir, Filter{Exclude: []string{"b"}}, Label{Name: "box"})
 		if err == nil {
 			_, err = dying.Prune(t.Context(), Retention{KeepLast: 1})
 		}

@@ -27,6 +27,8 @@ type Input struct {
 	// Stamps are those of the live tree, from the parent's save or from [Store.Adopt].
 	// Others are ignored.
 	Stamps *Stamps
+	// Disown gives all to user 0. See [Filter].
+	Disown bool
 }
 
 // Label is what the caller says about a new snapshot. See [Record].
@@ -131,7 +133,7 @@ func (s *Store) Save(ctx context.Context, req Request) (saved *Saved, err error)
 }
 
 func (v *save) plan(ctx context.Context, in *Input, old *Part, layer bool) (p *plan, err error) {
-	p = &plan{packer: v.packer, meter: fstree.NewMeter(v.store.limits), shape: shape{layer: layer}}
+	p = &plan{packer: v.packer, meter: fstree.NewMeter(v.store.limits), shape: shape{layer: layer}, disown: in.Disown}
 	if p.old, err = v.store.Tree(ctx, old); err != nil {
 		return nil, err
 	}
@@ -186,24 +188,6 @@ func (v *save) run(ctx context.Context, req *Request) (*Saved, error) {
 		return saved, nil
 	}
 	return saved, v.commit(ctx)
-}
-
-// Derive stores a snapshot with the trees of its parent, without reading them.
-func (s *Store) Derive(ctx context.Context, label Label) (r *Record, err error) {
-	err = s.saving(ctx, label, func(v *save) error {
-		if r = v.record; v.parent.Workspace == nil {
-			if _, err := s.Get(ctx, label.Parent); err != nil {
-				return err
-			}
-			return fmt.Errorf("snapshot %s is caught in a collection: try again when one has finished", label.Parent)
-		}
-		r.Workspace, r.System, r.uses = v.parent.Workspace, v.parent.System, v.parent.uses
-		return v.commit(ctx)
-	})
-	if err != nil {
-		return nil, err
-	}
-	return r, nil
 }
 
 func samePart(a, b *Part) bool {

@@ -26,7 +26,7 @@ func settle() { time.Sleep(30 * time.Millisecond) }
 
 func saveFolder(t testing.TB, s *Store, dir string, label Label) *Record {
 	t.Helper()
-	r, err := s.SaveFolder(context.Background(), dir, nil, label)
+	r, err := s.SaveFolder(context.Background(), dir, Filter{KeepOwners: true}, label)
 	must(t, err)
 	return r
 }

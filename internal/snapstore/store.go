@@ -7,6 +7,7 @@
 //	heads/NAME/STEP  empty: one step in the history of a name (heads.go)
 //	leases/NAME      work in progress (package snapblob)
 //	notices/LEASE    what that work is about to delete (notice.go)
+//	identity/NAME    empty: tells this store from others
 //	collected/last   empty: its time is that of the last automatic collection
 //
 // A record refers to an index of pages, a page to the chunks of its files (tree.go).
@@ -16,8 +17,11 @@
 package snapstore
 
 import (
+	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/paddock-sandbox/paddock/internal/fstree"
 	"github.com/paddock-sandbox/paddock/internal/snapblob"
@@ -45,6 +49,18 @@ func New(blobs snapblob.Store, limits fstree.Limits) *Store {
 
 // Limits returns the store's limits, with their defaults.
 func (s *Store) Limits() fstree.Limits { return s.limits }
+
+// Identities returns what tells this store from others, and makes that if need be.
+// There is one, unless two callers were the first.
+func (s *Store) Identities(ctx context.Context) ([]string, error) {
+	const prefix = "identity/"
+	keys, err := s.blobs.Keys(ctx, prefix)
+	if err != nil || len(keys) > 0 {
+		return keys, err
+	}
+	key := prefix + strings.ToLower(rand.Text())
+	return []string{key}, s.blobs.Put(ctx, key)
+}
 
 func damaged(key, format string, args ...any) error {
 	return fmt.Errorf("%w: %s %s", ErrDamaged, key, fmt.Sprintf(format, args...))

@@ -94,6 +94,11 @@ func (w world) history(name string) []snapshot.Info {
 	return list
 }
 
+func (w world) pinned(id string) bool {
+	info, err := w.store.Get(w.Context(), id)
+	return err == nil && info.Pinned
+}
+
 // lose deletes a named sandbox's files behind its back.
 func (w world) lose(name string) {
 	w.Helper()

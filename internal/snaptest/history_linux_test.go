@@ -104,7 +104,7 @@ func TestANameMovesBetweenMachines(t *testing.T) {
 	}
 	again := w.openOn(here, c)
 	want(t, again, "cat f; echo again > f", "b")
-	if r := again.Restored(); !r.Rebuilt || r.Previous != a.LastSnapshot() {
+	if r := again.Restored(); !r.Rebuilt || !w.pinned(r.Previous) {
 		t.Errorf("behind: %+v", r)
 	}
 
@@ -152,7 +152,7 @@ func TestForksAreIndependent(t *testing.T) {
 	for cause, c := range map[string]sandbox.Config{
 		"is no fork of":    {From: w.snapshot(b).ID, Name: "fork-a"},
 		"no such snapshot": {From: "missing", Name: "fork-b"},
-		"no such sandbox":  {From: id, Name: "fork-b", RollBack: true},
+		"no such sandbox":  {From: id, Name: "fork-b", Rollback: &sandbox.RollbackOptions{}},
 	} {
 		if _, err := w.try(localtest.Backend(t), c); err == nil || !strings.Contains(err.Error(), cause) {
 			t.Errorf("%s: %v", cause, err)
@@ -183,14 +183,14 @@ func TestRollbackAndChanges(t *testing.T) {
 			t.Errorf("since creation: %s; since the snapshot: %s; it has %d entries", all, since, good.Entries)
 		}
 		sh(t, sb, "echo worse > f")
-		back, err := sb.Rollback(t.Context(), good.ID)
+		back, err := sb.Rollback(t.Context(), good.ID, sandbox.RollbackOptions{})
 		must(t, err)
 		want(t, back, "ls; cat f passing /opt/tool; ls /usr/bin/tac", "f\ngiven\npassing\ngood\nfetched\n1\n/usr/bin/tac")
 		wantPolicy(t, back, "narrow.example")
 		if got := w.changes(back, ""); got != "+f" || !errors.Is(sb.Err(), sandbox.ErrClosed) {
 			t.Errorf("after the rollback: %s, and the old sandbox says %v", got, sb.Err())
 		}
-		undone, err := back.Rollback(t.Context(), back.Restored().Previous)
+		undone, err := back.Rollback(t.Context(), back.Restored().Previous, sandbox.RollbackOptions{})
 		must(t, err)
 		want(t, undone, "cat f /opt/tool", "worse\n2")
 		must(t, undone.Close())
@@ -219,12 +219,12 @@ func TestDamageReplacesNothing(t *testing.T) {
 	for _, name := range []string{"", "unharmed"} {
 		sb := w.open(sandbox.Config{Name: name})
 		sh(t, sb, "echo mine > f")
-		_, err := sb.Rollback(t.Context(), id)
+		_, err := sb.Rollback(t.Context(), id, sandbox.RollbackOptions{})
 		damaged(err)
 		want(t, sb, "ls", "f")
 		must(t, sb.Close())
 	}
-	for _, c := range []sandbox.Config{{Name: "unharmed", From: id, RollBack: true}, {Name: "half-made", From: id}, {From: id, Snapshots: sandbox.SnapshotConfig{Copy: true}}} {
+	for _, c := range []sandbox.Config{{Name: "unharmed", From: id, Rollback: &sandbox.RollbackOptions{}}, {Name: "half-made", From: id}, {From: id, Snapshots: sandbox.SnapshotConfig{Copy: true}}} {
 		_, err := w.try(localtest.Backend(t), c)
 		damaged(err)
 	}
@@ -286,7 +286,7 @@ func beOwner(job []string) {
 		check(err)
 		fmt.Print(string(res.Stdout))
 		if job[3] == "true" {
-			sb, err = sb.Rollback(ctx, info.ID)
+			sb, err = sb.Rollback(ctx, info.ID, sandbox.RollbackOptions{})
 			check(err)
 		}
 	}

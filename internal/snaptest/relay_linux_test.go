@@ -15,12 +15,14 @@ import (
 // relayed returns a back end that counts the files which snapshots read of a
 // workspace, and whose guests give listing, if set, in place of their own.
 func relayed(b *local.Backend, wanted *atomic.Int64, listing []byte) sandbox.Backend {
-	return relayBackend{b, relay{wanted, listing}}
+	return relayBackend{b, relay{wanted: wanted, listing: listing}}
 }
 
 type relay struct {
 	wanted  *atomic.Int64
 	listing []byte
+	// meanwhile, if set, runs in the middle of each snapshot.
+	meanwhile func()
 }
 
 func (r relay) wrap(in sandbox.Instance, err error) (sandbox.Instance, error) {
@@ -77,6 +79,9 @@ type relayInstance struct {
 }
 
 func (in relayInstance) ListPart(ctx context.Context, part channel.Part) (io.ReadCloser, error) {
+	if in.meanwhile != nil && part.System {
+		in.meanwhile()
+	}
 	if in.listing != nil {
 		return io.NopCloser(bytes.NewReader(in.listing)), nil
 	}

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/paddock-sandbox/paddock/internal/filelock"
 	"github.com/paddock-sandbox/paddock/internal/layer"
@@ -95,6 +96,7 @@ type claim struct {
 	name    string
 	lock    *os.File
 	record  []byte
+	shelved bool
 }
 
 // Claim implements [sandbox.Keeper]. Use [sandbox.Open].
@@ -107,11 +109,45 @@ func (b *Backend) Claim(ctx context.Context, name string, waiting func()) (_ san
 	if err != nil {
 		return nil, err
 	}
-	if c.record, err = os.ReadFile(c.path(recordFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err = c.clearShelf(); err == nil {
+		c.record, err = os.ReadFile(c.path(recordFile))
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		c.lock.Close()
 		return nil, err
 	}
 	return c, nil
+}
+
+// shelf stands for the folder in which a sandbox waits while it is being replaced.
+func (c *claim) shelf() *claim { return &claim{backend: c.backend, name: "." + c.name} }
+
+func (c *claim) Shelve() error {
+	if c.record == nil {
+		return nil
+	}
+	if err := os.Rename(c.path(), c.shelf().path()); err != nil {
+		return err
+	}
+	c.record, c.shelved = nil, true
+	return nil
+}
+
+// clearShelf deletes a shelved sandbox if its successor has a record, and otherwise puts it back.
+func (c *claim) clearShelf() error {
+	shelf := c.shelf()
+	if _, err := os.Lstat(shelf.path()); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if _, err := os.Lstat(c.path(recordFile)); err == nil {
+		return shelf.Discard()
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := c.wipe(); err != nil {
+		return err
+	}
+	return os.Rename(shelf.path(), c.path())
 }
 
 func (c *claim) path(parts ...string) string {
@@ -134,7 +170,12 @@ func (c *claim) Save(record []byte) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(dir.Sync(), dir.Close())
+	if err := errors.Join(dir.Sync(), dir.Close()); err != nil || !c.shelved {
+		return err
+	}
+	c.shelved = false
+	_ = c.clearShelf() // the next claim tries again
+	return nil
 }
 
 func (c *claim) Cached(name string) []byte {
@@ -174,7 +215,9 @@ func (c *claim) wipe() error {
 }
 
 func (c *claim) Release() (err error) {
-	if c.record == nil {
+	if c.shelved {
+		err = c.clearShelf()
+	} else if c.record == nil {
 		err = c.wipe()
 		os.Remove(c.lock.Name())
 	}
@@ -196,11 +239,15 @@ func (b *Backend) names() (names []string, err error) {
 func (b *Backend) Kept(context.Context) (all []sandbox.Kept, err error) {
 	entries, err := os.ReadDir(b.path(namedDir))
 	for _, entry := range entries {
-		k := sandbox.Kept{Name: entry.Name(), InUse: filelock.Held(b.path(locksDir, entry.Name()))}
-		if k.Record, k.Err = os.ReadFile(b.path(namedDir, k.Name, recordFile)); errors.Is(k.Err, fs.ErrNotExist) || !entry.IsDir() {
+		name, shelved := strings.CutPrefix(entry.Name(), ".")
+		if _, err := os.Lstat(b.path(namedDir, name, recordFile)); shelved && err == nil {
 			continue
 		}
-		kept, keptErr := b.readKept(k.Name)
+		k := sandbox.Kept{Name: name, InUse: filelock.Held(b.path(locksDir, name))}
+		if k.Record, k.Err = os.ReadFile(b.path(namedDir, entry.Name(), recordFile)); errors.Is(k.Err, fs.ErrNotExist) || !entry.IsDir() {
+			continue
+		}
+		kept, keptErr := b.readKept(entry.Name())
 		k.Image, k.Err = kept.Image, errors.Join(k.Err, keptErr)
 		all = append(all, k)
 	}

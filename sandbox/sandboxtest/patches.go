@@ -38,7 +38,7 @@ func applyPatch(t *testing.T, sb *sandbox.Sandbox, text string) *sandbox.Patch {
 
 func refusedFor(t *testing.T, err error, reason string) {
 	t.Helper()
-	if refusal := (*sandbox.PatchError)(nil); !errors.As(err, &refusal) || refusal.Reason != reason {
+	if refusal := (*sandbox.PatchError)(nil); !errors.As(err, &refusal) || string(refusal.Reason) != reason {
 		t.Errorf("got the error %v, want a refusal as %q", err, reason)
 	}
 }
