@@ -23,7 +23,8 @@ type Approval struct {
 	Function string `json:"function"`
 	// Arguments is [{method, url, headers, body}], as the sandbox sent them, without
 	// the rule's headers. A body that is not UTF-8 is in bodyBase64 instead. Of one
-	// beyond 64 KiB only the start is there, and bodyTruncated is true.
+	// beyond 64 KiB only the start is there, and bodyTruncated is true. The
+	// request's trailers are not sent.
 	Arguments json.RawMessage `json:"arguments"`
 	// Payload is {kind: "approval", rule, expires, sandboxId, sandboxName}.
 	Payload json.RawMessage `json:"payload"`

@@ -81,3 +81,10 @@ func TestAskFailsClosed(t *testing.T) {
 	deaf.wantTraffic("", "")
 	get(newRig(t, asking, Config{}).client(false), "https://api.test/").want(t, 403, "nobody to ask")
 }
+
+func TestAnApprovedRequestHasNoTrailers(t *testing.T) {
+	bothVersions(t, func(t *testing.T, http2 bool) {
+		r := newRig(t, asking, Config{Resolve: hosts{"*": testserver.HTTPS(t, tenants)}, Ask: func(context.Context, Approval) error { return nil }})
+		send(r.client(http2), withTrailers("https://api.test/")).want(t, 200, "map[]>")
+	})
+}

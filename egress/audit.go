@@ -46,10 +46,10 @@ func recordOf(r Request, v verdict) Record {
 	return Record{Protocol: r.Protocol, Host: r.Host, Port: r.Port, Method: r.Method, Path: r.Path, Decision: v.Decision}
 }
 
-// audit records a decision on what the sandbox did. Queries and refusals cost the
-// sandbox next to nothing, so they wait their turn.
+// audit records a decision on what the sandbox did. Queries, and all that no upstream
+// answers, cost the sandbox next to nothing, so they wait their turn.
 func (g *Gateway) audit(r Record) {
-	if r.Protocol == ProtocolDNS || r.Action == ActionDeny {
+	if r.Protocol == ProtocolDNS || !r.Allowed() || r.Error != "" {
 		_ = g.pace.Wait(g.life) // it fails only when the gateway closes
 	}
 	g.write(r)

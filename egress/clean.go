@@ -22,10 +22,12 @@ func (x *exchange) clean(resp *http.Response) error {
 		return errUpgrade
 	}
 	dropHopHeaders(h)
+	x.hidesProxy.Header(h)
 	if x.masker.Header(h); upgraded {
 		h["Connection"], h["Upgrade"] = []string{"Upgrade"}, []string{"websocket"}
 	}
-	if upgraded || x.masker == nil {
+	page := x.hidesProxy != nil && mayBeProxyPage(resp)
+	if upgraded || x.masker == nil && !page {
 		return nil
 	}
 	var body io.Reader = resp.Body
@@ -39,10 +41,23 @@ func (x *exchange) clean(resp *http.Response) error {
 		}
 		resp.ContentLength = -1
 	}
-	// An event ends in a blank line, which starts no secret, so it is never held up.
-	prompt := resp.ContentLength < 0 && !strings.HasPrefix(h.Get("Content-Type"), "text/event-stream")
-	resp.Body = &maskedBody{x.masker.Reader(body, prompt), resp.Body, x.masker, resp}
+	if page {
+		masked := &maskedBody{x.hidesProxy.Delayed(body), resp.Body, x.hidesProxy, resp}
+		body, resp.Body = masked, masked
+	}
+	if x.masker != nil {
+		// An event ends in a blank line, which starts no secret, so it is never held up.
+		prompt := resp.ContentLength < 0 && !strings.HasPrefix(h.Get("Content-Type"), "text/event-stream")
+		resp.Body = &maskedBody{x.masker.Reader(body, prompt), resp.Body, x.masker, resp}
+	}
 	return nil
+}
+
+// mayBeProxyPage is false for an upstream's streams and compressed files, which masking
+// would hold up or change.
+func mayBeProxyPage(resp *http.Response) bool {
+	html := strings.HasPrefix(resp.Header.Get("Content-Type"), "text/html")
+	return resp.StatusCode >= 400 || resp.Header["Content-Encoding"] == nil && (resp.ContentLength >= 0 || html)
 }
 
 type maskedBody struct {

@@ -22,23 +22,25 @@ const silence = 100 * time.Millisecond
 // conn must support deadlines. If it has the methods CloseWrite() error and
 // Reset() error, they pass on half-closes and cuts.
 func (g *Gateway) ServeConn(conn net.Conn, dst netip.AddrPort) {
+	target := func() Request {
+		return Request{Protocol: ProtocolTCP, Host: g.names.host(address.Plain(dst.Addr())), Port: dst.Port()}
+	}
+	if !g.conns.take() { // before anything that may wait, or sockets would pile up
+		abort(conn)
+		if now := time.Now().Unix(); g.lastOverload.Swap(now) != now && g.enter() { // a flood gets one record a second
+			defer g.serving.Done()
+			g.write(recordOf(target(), denied(ReasonLimit, "")))
+		}
+		return
+	}
+	defer g.conns.release()
 	if !g.enter() {
 		abort(conn)
 		return
 	}
 	defer g.serving.Done()
-	addr := address.Plain(dst.Addr())
-	to := Request{Protocol: ProtocolTCP, Host: g.names.host(addr), Port: dst.Port()}
-	if !g.conns.take() {
-		abort(conn)
-		if now := time.Now().Unix(); g.lastOverload.Swap(now) != now { // a flood gets one record a second
-			g.write(recordOf(to, denied(ReasonLimit, "")))
-		}
-		return
-	}
-	defer g.conns.release()
 
-	c := &client{Gateway: g, conn: conn, ahead: sniff.Reader{Source: conn}, to: to, started: time.Now()}
+	c := &client{Gateway: g, conn: conn, ahead: sniff.Reader{Source: conn}, to: target(), started: time.Now()}
 	c.ctx, c.cut = context.WithCancelCause(context.Background())
 	stop := context.AfterFunc(c.ctx, func() { abort(conn) })
 	whole := &flow{cut: c.cut}
@@ -171,6 +173,8 @@ func (c *client) serveOpaque(kind sniff.Kind) {
 	}
 }
 
+const notGreeted = "the client spoke or left before the server's greeting"
+
 // serverSpeaksFirst serves protocols such as SMTP and MySQL, and reports whether
 // it has. Nothing of the client's goes out before the server has spoken, so a
 // client gains nothing by being slow with a ClientHello.
@@ -193,6 +197,14 @@ func (c *client) serverSpeaksFirst(s *state, v verdict) bool {
 	c.untrack(waiting)
 	_ = c.conn.SetReadDeadline(time.Unix(1, 0))
 	if !isTimeout(<-heard) && err != nil {
+		record := recordOf(c.to, v)
+		if record.note(err); record.Allowed() {
+			record.Error = notGreeted
+		}
+		if up != nil {
+			record.Address = up.address
+		}
+		c.audit(record) // a name was looked up, and perhaps dialled
 		return false
 	}
 	_ = c.relay(passage{s, c.to, v, false}, func() (*upstream, error) {

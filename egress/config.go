@@ -18,11 +18,13 @@ import (
 type Config struct {
 	// Policy applies until [Gateway.SetPolicy].
 	Policy Policy
-	// Offline denies everything, whatever the policy says. It then needs no secrets.
+	// Offline denies everything, whatever the policy says. It then needs no secrets. It
+	// does not reach a manifest's setup, which has its own sandbox and policy.
 	Offline bool
 	// Secrets are the values of ${secret:NAME}. A policy can send any of them to any
 	// host that it allows, so give a gateway only those that its policy's author may use.
-	Secrets map[string]string
+	// [Gateway.SetSecrets] replaces them.
+	Secrets Secrets
 
 	// Resolve says where hosts are found, in place of DNS. A key is a pattern as in a
 	// policy, and a port of 0 keeps the one that was asked for. An entry allows
@@ -67,6 +69,11 @@ type Proxy struct {
 	ResolvesNames bool
 }
 
+// String describes p without its password.
+func (p Proxy) String() string {
+	return fmt.Sprintf("{URL:%s ResolvesNames:%t}", p.URL.Redacted(), p.ResolvesNames)
+}
+
 // Limits bound what one sandbox can take of the host. A zero field has its default.
 type Limits struct {
 	// Connections are those open from the sandbox: 256. More are reset at once.
@@ -75,7 +82,7 @@ type Limits struct {
 	Requests int
 	// Approvals are the requests that wait for a person: 16. More get status 429.
 	Approvals int
-	// Rate is the DNS queries and refusals in a second: 1,000. More are slowed down.
+	// Rate is the DNS queries, refusals, failures and rules' responses in a second: 1,000. More are slowed down.
 	Rate int
 	// Handshake is the time for a client's first bytes and its TLS handshake, for the
 	// headers of a request, and for reaching an upstream: 30 s.

@@ -14,7 +14,7 @@ import (
 const (
 	// minLiteral is the length from which a literal value is taken for a credential.
 	minLiteral = 8
-	// maxRetired bounds the credentials of earlier policies that are still masked.
+	// maxRetired bounds the credentials of earlier policies and secrets that are still masked.
 	maxRetired = 256
 	maxMaskers = 256
 )
@@ -22,7 +22,8 @@ const (
 // state is a policy with its secrets filled in. It is replaced whole.
 type state struct {
 	*spec
-	policy      Policy             // as it was set: spec is deny-all in an offline gateway
+	policy      Policy // as it was set: spec is deny-all in an offline gateway
+	secrets     Secrets
 	values      map[*rule][]string // of each rule's headers
 	credentials []credential       // this policy's, then earlier ones
 
@@ -37,8 +38,8 @@ type credential struct {
 	text  string
 }
 
-func newState(p Policy, secrets map[string]string, previous *state) (*state, error) {
-	s := &state{spec: p.get(), values: map[*rule][]string{}}
+func newState(p Policy, secrets Secrets, previous *state) (*state, error) {
+	s := &state{spec: p.get(), secrets: secrets, values: map[*rule][]string{}}
 	seen := map[[2]string]bool{}
 	add := func(c credential) {
 		if key := [2]string{c.hosts.String(), c.text}; !seen[key] {
@@ -61,10 +62,8 @@ func newState(p Policy, secrets map[string]string, previous *state) (*state, err
 			}
 		}
 	}
-	if previous != nil {
-		for i, most := 0, len(s.credentials)+maxRetired; i < len(previous.credentials) && len(s.credentials) < most; i++ {
-			add(previous.credentials[i])
-		}
+	for i, most := 0, len(s.credentials)+maxRetired; i < len(previous.credentials) && len(s.credentials) < most; i++ {
+		add(previous.credentials[i])
 	}
 	return s, nil
 }

@@ -15,9 +15,6 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/egress/reading"
 )
 
-// maxPath bounds the path of a request to a domain with rules.
-const maxPath = 8 << 10
-
 // Request is what a policy is asked about.
 type Request struct {
 	Protocol Protocol
@@ -84,12 +81,16 @@ func (r Request) hostPort() string { return net.JoinHostPort(r.Host, strconv.Ito
 // Decide answers from the policy alone, and looks nothing up. A [Gateway] also
 // checks each address that a name resolves to, and knows the operator's grants:
 // here every address that is not public is refused.
-func (p Policy) Decide(r Request) Decision { return p.get().decide(r, nil).Decision }
+func (p Policy) Decide(r Request) Decision {
+	return p.get().decide(r, nil, &budget{left: maxSteps}).Decision
+}
 
 // verdict is a decision with the rule to carry out, if there is one.
 type verdict struct {
 	Decision
-	rule *rule
+	rule   *rule
+	domain *domain     // whose rules were consulted, if any were
+	header http.Header // to send in place of the request's, if some were withheld
 }
 
 func decided(action Action, reason Reason, place string) verdict {
@@ -98,11 +99,11 @@ func decided(action Action, reason Reason, place string) verdict {
 
 func denied(reason Reason, place string) verdict { return decided(ActionDeny, reason, place) }
 
-func (s *spec) decide(r Request, grants []netip.Prefix) verdict {
+func (s *spec) decide(r Request, grants []netip.Prefix, b *budget) verdict {
 	name, ok := hostname.Clean(r.Host)
 	if !ok {
 		if addr, err := netip.ParseAddr(r.Host); err == nil && r.Protocol != ProtocolDNS {
-			return s.decideAddress(r, address.Plain(addr), grants)
+			return s.decideAddress(r, address.Plain(addr), grants, b)
 		}
 		return denied(ReasonMalformed, "")
 	}
@@ -120,7 +121,7 @@ func (s *spec) decide(r Request, grants []netip.Prefix) verdict {
 	if i < 0 {
 		return denied(ReasonNotAllowed, "")
 	}
-	return s.decideDomain(r, s.allow[i], func() bool {
+	return s.decideDomain(r, s.allow[i], b, func() bool {
 		return slices.ContainsFunc(s.allow[i:], func(d *domain) bool { return covers(d) && s.admitsAnyProtocol(d, r.Port) })
 	})
 }
@@ -132,6 +133,17 @@ func (s *spec) deniedDomain(r Request) *domain {
 		}
 	}
 	return nil
+}
+
+// vetForward returns v, unless that forwards to a denied domain.
+func (s *spec) vetForward(v verdict) verdict {
+	if v.Action == ActionForward {
+		to, _ := targetOf(v.rule.forward) // the parser has checked it
+		if d := s.deniedDomain(to); d != nil {
+			return denied(ReasonDomainDenied, d.place)
+		}
+	}
+	return v
 }
 
 // admitsAnyProtocol reports whether d lets through what the gateway cannot read.
@@ -157,7 +169,7 @@ func (s *spec) vet(addr netip.Addr, grants []netip.Prefix) (refusal verdict, ok 
 	return verdict{}, true
 }
 
-func (s *spec) decideAddress(r Request, addr netip.Addr, grants []netip.Prefix) verdict {
+func (s *spec) decideAddress(r Request, addr netip.Addr, grants []netip.Prefix, b *budget) verdict {
 	if refusal, ok := s.vet(addr, grants); !ok {
 		return refusal
 	}
@@ -168,7 +180,7 @@ func (s *spec) decideAddress(r Request, addr netip.Addr, grants []netip.Prefix) 
 	if s.deny == nil && !s.strict {
 		for _, d := range s.allow {
 			if d.pattern.AnyName() && d.pattern.Match("x", r.Port) {
-				return s.decideDomain(r, d, func() bool { return true })
+				return s.decideDomain(r, d, b, func() bool { return true })
 			}
 		}
 	}
@@ -176,7 +188,7 @@ func (s *spec) decideAddress(r Request, addr netip.Addr, grants []netip.Prefix) 
 }
 
 // decideDomain decides for d, the most specific entry that covers r.
-func (s *spec) decideDomain(r Request, d *domain, anyProtocol func() bool) verdict {
+func (s *spec) decideDomain(r Request, d *domain, b *budget, anyProtocol func() bool) verdict {
 	switch r.Protocol {
 	case ProtocolDNS:
 	case ProtocolTLS:
@@ -197,60 +209,12 @@ func (s *spec) decideDomain(r Request, d *domain, anyProtocol func() bool) verdi
 		if r.Method == http.MethodConnect || !strings.HasPrefix(r.Path, "/") {
 			return denied(ReasonMalformed, "")
 		} else if d.rules != nil {
-			return d.decideRequest(r)
+			v := d.decideRequest(r, b)
+			v.domain = d
+			return s.vetForward(v)
 		}
 	default:
 		return denied(ReasonMalformed, "")
 	}
 	return decided(ActionAllow, ReasonDomainAllowed, d.place)
-}
-
-// decideRequest finds the first rule that matches. Once a rule may or may not
-// match, the request wins nothing: it is refused if any rule that it may fall
-// under would stop, hold or divert it, and otherwise goes on without credentials.
-func (d *domain) decideRequest(r Request) verdict {
-	if len(r.Path) > maxPath {
-		return denied(ReasonMalformed, "")
-	}
-	s := &subject{Request: &r}
-	var doubtful *rule
-	for _, rule := range d.rules {
-		fit := rule.match.fit(s)
-		if fit == fitNo {
-			continue
-		}
-		if fit == fitYes && doubtful == nil {
-			return rule.apply(r)
-		}
-		if rule.ask > 0 || rule.action == ActionRespond || rule.action == ActionForward {
-			return denied(ReasonAmbiguous, rule.place)
-		}
-		if doubtful == nil {
-			doubtful = rule
-		}
-		if fit == fitYes {
-			break
-		}
-	}
-	if doubtful != nil {
-		return decided(ActionAllow, ReasonAmbiguous, doubtful.place)
-	}
-	return decided(ActionAllow, ReasonNoRuleMatched, d.place)
-}
-
-func (rule *rule) apply(r Request) verdict {
-	v := verdict{Decision{Action: rule.action, Reason: ReasonRuleMatched, Rule: rule.place, Ask: rule.ask > 0}, rule}
-	switch {
-	case rule.action == ActionForward && reading.Wanders(r.Path):
-		return denied(ReasonAmbiguous, rule.place) // it could climb out of the forwardURL's path
-	case rule.headers != nil && strings.EqualFold(r.Method, http.MethodTrace):
-		return denied(ReasonMalformed, rule.place) // the reply would be the request
-	case rule.action == ActionTransform && r.Protocol == ProtocolHTTP && !rule.plainHTTP:
-		v.Action, v.Reason = ActionAllow, ReasonPlainHTTP
-		return v
-	}
-	for _, h := range rule.headers {
-		v.Headers = append(v.Headers, h.name)
-	}
-	return v
 }

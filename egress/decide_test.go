@@ -5,8 +5,11 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"path"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -207,4 +210,92 @@ func TestNoServerIsLedOutOfTheGrantedPath(t *testing.T) {
 	if granted < 1000 {
 		t.Errorf("only %d paths were granted", granted)
 	}
+}
+
+func TestMixedReadingsSkipNoRule(t *testing.T) {
+	want := map[string]string{"https a.test:443 POST /repos/a/%64iff": "transform", "https a.test:443 POST /repos/a%2Fb/diff": "transform"}
+	for _, path := range []string{"/repos/a%2Fb/delete", "/repos/a%2Fb/%64elete", "/%61dmin;%2Fx/delete", "/repos/a%2Fb%5C/delete;x/y", "/repos/a%252F%2Fb/%2564elete"} {
+		want["https a.test:443 POST "+path] = "deny ambiguous-request"
+	}
+	wantDecisions(t, guarded, want)
+}
+
+const guarded = `allow: {a.test: [{match: {path: {regex: "^/repos/[^/]+/delete$"}}, ask: true},
+	{match: {path: {startsWith: /admin/delete}}, response: {statusCode: 403}}, {` + credential1 + `}]}`
+
+// The servers are ServeMux, and chains of normalisers made from the standard library.
+func TestNoChainOfServersReachesAGuardedRoute(t *testing.T) {
+	decode := func(p string) string {
+		if decoded, err := url.PathUnescape(p); err == nil {
+			return decoded
+		}
+		return p
+	}
+	replace := func(expr string, with func(string) string) func(string) string {
+		re := regexp.MustCompile(expr)
+		return func(p string) string { return re.ReplaceAllStringFunc(p, with) }
+	}
+	normalisers := []func(string) string{
+		decode, path.Clean, strings.NewReplacer(`\`, "/").Replace,
+		replace(`;[^/]*`, func(string) string { return "" }),
+		replace(`%[67][0-9]`, decode),
+		replace(`[^/]+`, func(segment string) string { return strings.ReplaceAll(decode(segment), "/", "%2F") }),
+	}
+	mux, route := http.NewServeMux(), regexp.MustCompile(`^/repos/[^/]+/delete$|^/admin/delete`)
+	for _, pattern := range []string{"/repos/{id}/delete", "/admin/delete"} {
+		mux.HandleFunc(pattern, func(http.ResponseWriter, *http.Request) {})
+	}
+	random := rand.New(rand.NewPCG(5, 6))
+	pick := func(from ...string) string { return from[random.IntN(len(from))] }
+	gap := func() string {
+		return pick("/", "/", "/", "/", "//", "%2F", "%5C", ";x/", ";%2Fx/", "%3Bx/", "%252F", "x/")
+	}
+	p, granted, stopped := mustParse(t, guarded), 0, 0
+	for range 4000 {
+		target := pick("/repos", "/%72epos", "/%2572epos") + gap() + pick("a", "a%2Fb", "a%5Cb", "a%252Fb", "a%2F%20") + gap()
+		if random.IntN(2) == 0 {
+			target = pick("/admin", "/%61dmin", "/%2561dmin") + gap()
+		}
+		target += pick("delete", "%64elete", "%2564elete", "diff") + pick("", "", ";x", ";%2Fx", "%3Bx")
+		if ask(p, "https a.test:443 POST "+target).Headers == nil {
+			stopped++
+			continue
+		}
+		granted++
+		seen := []string{target}
+		for i := 0; i < len(seen); i++ {
+			if route.MatchString(seen[i]) {
+				t.Fatalf("%s gets the credential, and a server reads it as %s", target, seen[i])
+			}
+			if !strings.ContainsAny(seen[i], ` \`) {
+				if _, pattern := mux.Handler(httptest.NewRequest("POST", "https://a.test"+seen[i], nil)); pattern != "" {
+					t.Fatalf("%s gets the credential, and ServeMux routes %s to %s", target, seen[i], pattern)
+				}
+			}
+			for _, normalise := range normalisers {
+				if next := normalise(seen[i]); !slices.Contains(seen, next) {
+					seen = append(seen, next)
+				}
+			}
+		}
+	}
+	if min(granted, stopped) < 500 {
+		t.Errorf("%d paths were granted and %d stopped", granted, stopped)
+	}
+}
+
+func TestARequestTooCostlyToMatchIsInDoubt(t *testing.T) {
+	const costly = `{regex: "^a|x{900}"}`
+	long := strings.Repeat("a", 8000)
+	for match, request := range map[string]string{
+		`path: {regex: "^/a|x{900}"}`:            "/%s",
+		`queryString: [{value: ` + costly + `}]`: "/?k=%s",
+		`headers: [{value: ` + costly + `}]`:     "/ K:%s",
+	} {
+		cheap, dear := "https b.test:443 GET "+fmt.Sprintf(request, "a"), "https b.test:443 GET "+fmt.Sprintf(request, long)
+		rule := `allow: {b.test: [{match: {` + match + `}, ` + credential1 + `}`
+		wantDecisions(t, rule+`]}`, map[string]string{cheap: "transform", dear: "allow ambiguous-request"})
+		wantDecisions(t, rule+`, {response: {statusCode: 403}}]}`, map[string]string{dear: "deny ambiguous-request"})
+	}
+	wantDecisions(t, guarded, map[string]string{"https a.test:443 GET /v1/a%2Fb%20c;d/" + long: "transform"})
 }

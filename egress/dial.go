@@ -160,7 +160,12 @@ func (g *Gateway) dial(ctx context.Context, to Request) (*upstream, error) {
 			return g.dialTCP(ctx, addr)
 		})
 		f.about = Request{Protocol: ProtocolTCP, Host: to.Host, Port: to.Port}
-		f.holds = func(s *state) (verdict, bool) { return s.vet(addr.Addr(), grants) }
+		f.holds = func(s *state, _ *budget) verdict {
+			if refusal, ok := s.vet(addr.Addr(), grants); !ok {
+				return refusal
+			}
+			return decided(ActionAllow, "", "")
+		}
 		return conn, addr.String(), err
 	})
 }

@@ -11,66 +11,40 @@ import (
 	"strconv"
 	"strings"
 
-	"golang.org/x/net/http/httpguts"
-
 	"github.com/paddock-sandbox/paddock/internal/egress/mask"
 	"github.com/paddock-sandbox/paddock/internal/egress/reading"
 )
 
-// hopHeaders concern one connection, and are never passed on.
-var hopHeaders = [...]string{"Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Proxy-Connection", "Te", "Trailer", "Transfer-Encoding", "Upgrade"}
-
-func dropHopHeaders(h http.Header) {
-	for _, list := range h["Connection"] {
-		for name := range strings.SplitSeq(list, ",") {
-			h.Del(strings.TrimSpace(name))
-		}
-	}
-	for _, name := range hopHeaders {
-		delete(h, name)
-	}
-}
-
-// isWebSocket tells the one upgrade that is passed on. After another, such as h2c,
-// the connection would carry requests that no rule sees.
-func isWebSocket(h http.Header) bool {
-	return strings.EqualFold(h.Get("Upgrade"), "websocket") && httpguts.HeaderValuesContainsToken(h["Connection"], "upgrade")
-}
-
 // exchange is one request on its way through the gateway, from a sandbox or from RoundTrip.
 type exchange struct {
 	*Gateway
-	to      Request
-	in      *http.Request // its Header is ours to change
-	from    *handler      // nil for RoundTrip
-	refused bool          // its Host does not agree with its connection
-	upload  *upload
+	to     Request
+	in     *http.Request // its Header is ours to change
+	from   *handler      // nil for RoundTrip
+	upload *upload
 
-	body      io.ReadCloser
-	webSocket bool
-	masker    *mask.Masker
-	flow      *flow
-	cancel    context.CancelCauseFunc
+	body       io.ReadCloser
+	webSocket  bool
+	asked      bool
+	masker     *mask.Masker
+	hidesProxy *mask.Masker // set if the request carries the proxy's credential
+	flow       *flow
+	cancel     context.CancelCauseFunc
 }
 
 // run decides, acts and writes the record. Call end when the reply has been read.
 func (x *exchange) run(ctx context.Context) (*http.Response, error) {
-	h := x.in.Header
+	s, h := x.state.Load(), x.in.Header
+	agrees := x.to.agrees(x.in.Host) && !slices.ContainsFunc(h["Host"], func(host string) bool { return !x.to.agrees(host) })
 	x.webSocket = isWebSocket(h) && x.in.ProtoMajor == 1 && x.from != nil
-	trailers := httpguts.HeaderValuesContainsToken(h["Te"], "trailers")
-	if dropHopHeaders(h); trailers { // first, so that rules judge what the upstream will see
-		h.Set("Te", "trailers")
-	}
-	if x.webSocket {
-		h["Connection"], h["Upgrade"] = []string{"Upgrade"}, []string{"websocket"}
+	if x.settleHeader(); s.masker(x.to.Host) != nil {
+		keepReplyReadable(h)
 	}
 	if x.to.Header, x.body = h, x.in.Body; x.upload != nil {
 		x.body = x.upload
 	}
-
-	s := x.state.Load()
 	v := x.decide(s, x.to)
-	if x.refused && v.Action != ActionDeny {
+	if !agrees && v.Action != ActionDeny {
 		v = denied(ReasonHostMismatch, "")
 	}
 	record := recordOf(x.to, v)
@@ -78,7 +52,7 @@ func (x *exchange) run(ctx context.Context) (*http.Response, error) {
 	if record.note(err); err == nil {
 		record.Status = resp.StatusCode
 	}
-	record.Error = x.masker.String(record.Error) // net/http quotes a malformed reply
+	record.Error = x.hidesProxy.String(x.masker.String(record.Error)) // net/http quotes a malformed reply
 	x.audit(record)
 	return resp, err
 }
@@ -114,13 +88,18 @@ func (x *exchange) act(ctx context.Context, s *state, v verdict, record *Record)
 		if v = x.decide(s, x.to); !v.continues(was) {
 			return nil, errPolicyChanged
 		}
-		record.Reason = ReasonApproved
+		record.Reason, x.asked = ReasonApproved, true
 	}
 	x.masker = s.masker(x.to.Host)
-	out, to, err := x.outgoing(ctx, s, v)
-	if err == nil {
-		resp, err = x.transports().send(out, to, x.in.ProtoMajor == 2 && v.Action != ActionForward)
+	out, to := x.outgoing(ctx, s, v)
+	http2 := x.in.ProtoMajor == 2 && v.Action != ActionForward
+	if x.proxyReads(to, http2) {
+		x.hidesProxy = x.proxyMasker
 	}
+	// net/http writes to the process's log what follows a reply on a kept connection,
+	// such as the body with which a careless server answers HEAD.
+	out.Close = (x.masker != nil || x.hidesProxy != nil) && out.Method == http.MethodHead
+	resp, err = x.transports().send(out, to, http2)
 	if err != nil {
 		return nil, cmp.Or(context.Cause(ctx), err)
 	}
@@ -134,9 +113,18 @@ func (x *exchange) act(ctx context.Context, s *state, v verdict, record *Record)
 
 // watch has the request cut if a new policy treats it otherwise.
 func (x *exchange) watch(s *state, v verdict) error {
-	x.flow = &flow{about: x.to, cut: x.cancel, holds: func(s *state) (verdict, bool) {
-		now := x.decide(s, x.to)
-		return now, now.continues(v)
+	latest := v
+	x.flow = &flow{about: x.to, cut: x.cancel, holds: func(s *state, b *budget) verdict {
+		now := s.decide(x.to, x.config.Grants, b)
+		if b.spent() && latest.domain != nil && now.domain != nil && now.domain.shape == latest.domain.shape {
+			now = s.vetForward(latest) // the same rules would say the same
+		} else if b.spent() && b.trial {
+			return now.onlyIf(false)
+		}
+		if now.continues(v) {
+			latest = now
+		}
+		return now.onlyIf(now.continues(v))
 	}}
 	if x.from != nil {
 		if x.in.ProtoMajor == 1 { // the request is all that the connection carries
@@ -163,24 +151,19 @@ func (v verdict) continues(was verdict) bool {
 }
 
 // outgoing returns the request for the upstream, and where that is.
-func (x *exchange) outgoing(ctx context.Context, s *state, v verdict) (*http.Request, Request, error) {
-	// A copy, because x.to.Header is judged again whenever the policy changes.
-	h, to, host := maps.Clone(x.to.Header), x.to, x.in.Host
+func (x *exchange) outgoing(ctx context.Context, s *state, v verdict) (*http.Request, Request) {
+	h, to, host := x.to.Header, x.to, x.to.hostHeader(x.in.Host)
+	if v.header != nil {
+		h = v.header
+	}
+	h = maps.Clone(h) // because x.to.Header is judged again whenever the policy changes
 	if v.Action == ActionForward {
 		to, _ = targetOf(v.rule.forward) // the parser has checked it
-		to.Path, host = strings.TrimSuffix(pathOf(v.rule.forward), "/")+x.to.Path, v.rule.forward.Host
-		if d := s.deniedDomain(to); d != nil {
-			return nil, to, &refusal{verdict: denied(ReasonDomainDenied, d.place)}
-		}
+		to.Path, host = strings.TrimSuffix(pathOf(v.rule.forward), "/")+x.to.Path, to.hostHeader(v.rule.forward.Host)
 		x.describeForward(h)
 	}
-	if x.masker != nil {
-		accept := mask.Accept(h["Accept-Encoding"])
-		if h["Range"] != nil {
-			accept = "identity" // part of a compressed body cannot be read
-		}
-		h.Set("Accept-Encoding", accept)
-		h.Del("Sec-Websocket-Extensions")
+	if x.masker != nil { // perhaps only since the request was held
+		keepReplyReadable(h)
 	}
 	for i, name := range v.Headers {
 		if name == "Host" {
@@ -193,33 +176,23 @@ func (x *exchange) outgoing(ctx context.Context, s *state, v verdict) (*http.Req
 		h["User-Agent"] = []string{""} // or net/http sends its own
 	}
 	out := &http.Request{
-		Method: x.to.Method, Host: host, Header: h, Trailer: x.in.Trailer, Body: x.body, ContentLength: x.in.ContentLength,
+		Method: x.to.Method, Host: host, Header: h, Body: x.body, ContentLength: x.in.ContentLength,
 		URL: &url.URL{
 			Scheme: string(to.Protocol), Host: to.hostPort(), Path: reading.Unescape(to.Path), RawPath: to.Path,
 			RawQuery: strings.ReplaceAll(x.to.Query, " ", "%20"), ForceQuery: x.in.URL.ForceQuery,
 		},
 	}
-	// net/http writes to the process's log what follows a reply on a kept connection,
-	// such as the body with which a careless server answers HEAD.
-	out.Close = x.masker != nil && out.Method == http.MethodHead
 	if x.from != nil && out.ContentLength == 0 {
 		out.Body = nil // so that it can be sent again if a kept connection turns out closed
+	} else if !x.asked && v.header == nil { // no approval shows trailers, and they could restore what was withheld
+		x.passTrailers(out, v)
 	}
-	return out.WithContext(ctx), to, nil
-}
-
-// replaceHeader sets a header, and drops its spellings with "_", which some servers would merge with it.
-func replaceHeader(h http.Header, name, value string) {
-	maps.DeleteFunc(h, func(other string, _ []string) bool { return strings.EqualFold(dashed(other), dashed(name)) })
-	h[name] = []string{value}
+	return out.WithContext(ctx), to
 }
 
 // describeForward adds the headers that a proxy written for Vercel reads, and the sandbox's identity.
 func (x *exchange) describeForward(h http.Header) {
-	maps.DeleteFunc(h, func(name string, _ []string) bool {
-		name = strings.ToLower(dashed(name))
-		return strings.HasPrefix(name, "vercel-forwarded-") || strings.HasPrefix(name, "vercel-sandbox-") || strings.HasPrefix(name, "paddock-sandbox-")
-	})
+	maps.DeleteFunc(h, func(name string, _ []string) bool { return describesForward(name) })
 	for name, value := range map[string]string{
 		"Vercel-Forwarded-Host":   x.to.Host,
 		"Vercel-Forwarded-Scheme": string(x.to.Protocol),
@@ -232,6 +205,11 @@ func (x *exchange) describeForward(h http.Header) {
 			h.Set(name, value)
 		}
 	}
+}
+
+func describesForward(name string) bool {
+	name = foldName(name)
+	return strings.HasPrefix(name, "vercel-forwarded-") || strings.HasPrefix(name, "vercel-sandbox-") || strings.HasPrefix(name, "paddock-sandbox-")
 }
 
 func (r Request) target() string {

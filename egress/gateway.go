@@ -15,6 +15,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/internal/egress/address"
 	"github.com/paddock-sandbox/paddock/internal/egress/authority"
+	"github.com/paddock-sandbox/paddock/internal/egress/mask"
 )
 
 // ErrClosed is the error of a gateway that has been closed.
@@ -23,19 +24,22 @@ var ErrClosed = errors.New("the egress gateway is closed")
 // Gateway enforces a policy for one sandbox. It listens on nothing: a back end
 // hands it connections and queries. Its methods may be called from any goroutine.
 type Gateway struct {
-	config    Config
-	authority *authority.Authority
-	pins      []pin
-	own       func() ([]netip.Prefix, error) // the host's addresses
-	names     names
-	state     atomic.Pointer[state]
-	upstream  atomic.Pointer[transports] // made on first use
+	config      Config
+	authority   *authority.Authority
+	pins        []pin
+	proxyMasker *mask.Masker                   // nil if no request carries the proxy's credential
+	own         func() ([]netip.Prefix, error) // the host's addresses
+	names       names
+	state       atomic.Pointer[state]
+	upstream    atomic.Pointer[transports] // made on first use
 
-	conns, requests, approvals, handlers, dials, splices slots
-	pace                                                 *rate.Limiter
-	lastOverload                                         atomic.Int64 // in Unix seconds
+	conns, requests, approvals, handlers, dials, splices, longMatch slots
+	pace                                                            *rate.Limiter
+	lastOverload                                                    atomic.Int64 // in Unix seconds
 
-	mu      sync.Mutex // orders changes of state, and guards the rest
+	changing sync.Mutex // orders changes of state
+
+	mu      sync.Mutex // guards the rest, and the storing of a new policy; no policy is consulted under it
 	flows   map[*flow]struct{}
 	life    context.Context // ends when the gateway closes
 	endLife context.CancelFunc
@@ -48,7 +52,8 @@ func NewGateway(c Config) (_ *Gateway, err error) {
 	if c.Limits, err = c.Limits.withDefaults(); err != nil {
 		return nil, err
 	}
-	c.Secrets, c.Grants, c.UpstreamCAs = maps.Clone(c.Secrets), slices.Clone(c.Grants), slices.Clone(c.UpstreamCAs)
+	secrets := maps.Clone(c.Secrets)
+	c.Secrets, c.Grants, c.UpstreamCAs = nil, slices.Clone(c.Grants), slices.Clone(c.UpstreamCAs)
 	if len(c.UpstreamCAs) > 0 && !x509.NewCertPool().AppendCertsFromPEM(c.UpstreamCAs) {
 		return nil, errors.New("the upstream CAs hold no PEM certificate")
 	}
@@ -59,21 +64,24 @@ func NewGateway(c Config) (_ *Gateway, err error) {
 		c.Proxy.URL = new(*c.Proxy.URL)
 	}
 	g := &Gateway{
-		config:    c,
-		own:       address.Own,
-		flows:     map[*flow]struct{}{},
-		conns:     make(slots, c.Limits.Connections),
-		requests:  make(slots, c.Limits.Requests),
-		handlers:  make(slots, c.Limits.Connections+2*c.Limits.Requests),
-		pace:      rate.NewLimiter(rate.Limit(c.Limits.Rate), c.Limits.Rate),
-		approvals: make(slots, c.Limits.Approvals),
-		dials:     make(slots, c.Limits.Connections+c.Limits.Requests+3*maxIdleUpstreams),
-		splices:   make(slots, maxSplices),
+		config:      c,
+		own:         address.Own,
+		flows:       map[*flow]struct{}{},
+		conns:       make(slots, c.Limits.Connections),
+		requests:    make(slots, c.Limits.Requests),
+		handlers:    make(slots, c.Limits.Connections+2*c.Limits.Requests),
+		pace:        rate.NewLimiter(rate.Limit(c.Limits.Rate), c.Limits.Rate),
+		approvals:   make(slots, c.Limits.Approvals),
+		dials:       make(slots, c.Limits.Connections+c.Limits.Requests+3*maxIdleUpstreams),
+		splices:     make(slots, maxSplices),
+		longMatch:   make(slots, 1),
+		proxyMasker: c.Proxy.masker(),
 	}
 	g.life, g.endLife = context.WithCancel(context.Background())
 	if g.pins, err = parsePins(c.Resolve); err != nil {
 		return nil, err
 	}
+	g.state.Store(&state{secrets: secrets})
 	if err := g.SetPolicy(c.Policy); err != nil {
 		return nil, err
 	}
@@ -93,11 +101,14 @@ func (g *Gateway) Policy() Policy { return g.state.Load().policy }
 // requests that the new one would not have let through as they are. After an
 // error the old policy stays in force.
 func (g *Gateway) SetPolicy(p Policy) error {
+	if !g.enter() {
+		return ErrClosed
+	}
+	defer g.serving.Done()
 	cuts, err := g.swap(p)
 	if err != nil {
 		return err
 	}
-	defer g.serving.Done()
 	if t := g.upstream.Load(); t != nil {
 		t.closeIdle()
 	}
@@ -115,30 +126,38 @@ func (g *Gateway) swap(p Policy) (cuts []Record, err error) {
 	if g.config.Proxy.URL != nil && g.config.Proxy.ResolvesNames && enforced.get().deniedNets != nil {
 		return nil, errors.New("subnets.deny cannot be enforced when the proxy resolves names")
 	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.life.Err() != nil {
-		return nil, ErrClosed
-	}
-	next, err := newState(enforced, g.config.Secrets, g.state.Load())
+	g.changing.Lock()
+	defer g.changing.Unlock()
+	previous := g.state.Load()
+	next, err := newState(enforced, previous.secrets, previous)
 	if err != nil {
 		return nil, err
 	}
 	next.policy = Policy{p.get()}
+	g.mu.Lock()
 	g.state.Store(next)
-	for f := range g.flows {
-		if f.holds == nil {
-			continue
-		}
-		if v, ok := f.holds(next); !ok {
-			delete(g.flows, f)
-			if f.cut(errPolicyChanged); f.about.Host != "" {
-				cuts = append(cuts, recordOf(f.about, denied(ReasonPolicyChanged, v.Rule)))
-			}
-		}
+	open := slices.Collect(maps.Keys(g.flows))
+	g.mu.Unlock()
+	return g.review(open, next), nil
+}
+
+// SetSecrets replaces all of [Config.Secrets] for the requests that start from now on.
+// It cuts nothing, and the old values stay masked. If the policy refers to a secret
+// that is missing or unfit for a header, nothing changes.
+func (g *Gateway) SetSecrets(secrets Secrets) error {
+	g.changing.Lock()
+	defer g.changing.Unlock()
+	if g.life.Err() != nil {
+		return ErrClosed
 	}
-	g.serving.Add(1)
-	return cuts, nil
+	previous := g.state.Load()
+	next, err := newState(Policy{previous.spec}, maps.Clone(secrets), previous)
+	if err != nil {
+		return err
+	}
+	next.policy = previous.policy
+	g.state.Store(next)
+	return nil
 }
 
 // Close cuts every connection and request. Once it returns, no record is written.
@@ -168,43 +187,6 @@ func (g *Gateway) enter() bool {
 	g.serving.Add(1)
 	return true
 }
-
-var errPolicyChanged = &refusal{verdict: denied(ReasonPolicyChanged, "")}
-
-// flow is something open that a new policy, or Close, may have to cut.
-type flow struct {
-	about Request                      // for the record of a cut; there is none without a Host
-	holds func(*state) (verdict, bool) // nil if it always does
-	cut   context.CancelCauseFunc      // must not block
-}
-
-// track watches f, which was judged under judged, until it is given to untrack. It
-// cuts f and returns the cause if it is too late already.
-func (g *Gateway) track(f *flow, judged *state) (err error) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if now := g.state.Load(); g.life.Err() != nil {
-		err = ErrClosed
-	} else if now != judged && f.holds != nil {
-		if _, ok := f.holds(now); !ok {
-			err = errPolicyChanged
-		}
-	}
-	if err != nil {
-		f.cut(err)
-		return err
-	}
-	g.flows[f] = struct{}{}
-	return nil
-}
-
-func (g *Gateway) untrack(f *flow) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	delete(g.flows, f)
-}
-
-func (g *Gateway) decide(s *state, r Request) verdict { return s.decide(r, g.config.Grants) }
 
 // slots is a semaphore that never waits.
 type slots chan struct{}

@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -32,6 +33,13 @@ func parsePolicy(data []byte, limit int) (Policy, error) {
 	// What is accepted must load again once it is stored.
 	if stored, err := policy.MarshalJSON(); err != nil || len(stored) > MaxPolicyBytes {
 		return Policy{}, fmt.Errorf("as JSON, the policy is larger than the limit of %d bytes", MaxPolicyBytes)
+	}
+	for _, d := range policy.get().allow {
+		var text []byte
+		for _, r := range d.rules {
+			text = append(text, encodeJSON(r.tree(func(header) string { return "" }))...)
+		}
+		d.shape = sha256.Sum256(text)
 	}
 	return policy, nil
 }
@@ -138,26 +146,42 @@ func (p *parser) custom(root *document.Node) Policy {
 	for _, d := range s.allow {
 		byPlace[d.place] = d
 	}
+	wildcards := slices.DeleteFunc(slices.Clone(s.allow), func(d *domain) bool { return !strings.Contains(d.place, "*") })
 	add := func(n *document.Node, fields map[string]*document.Node, r *rule) {
 		name := p.require(n, fields, "domain")
-		pattern, _ := hostname.Parse(p.text(name))
-		if r.match = p.match(fields["match"]); byPlace[placeOf("allow", pattern)] == nil {
-			p.fail(name, "this domain is not in allowedDomains")
+		pattern, err := hostname.Parse(p.text(name))
+		place := placeOf("allow", pattern)
+		if r.match = p.match(fields["match"]); p.err != nil {
 			return
 		}
-		byPlace[placeOf("allow", pattern)].add(r)
+		if byPlace[place] == nil {
+			if err != nil || !slices.ContainsFunc(wildcards, func(d *domain) bool { return d.pattern.Covers(pattern) }) {
+				p.fail(name, "this domain is not in allowedDomains")
+				return
+			}
+			byPlace[place] = &domain{pattern: pattern, place: place}
+			s.allow = append(s.allow, byPlace[place])
+		}
+		if byPlace[place].add(r); max(len(s.allow), len(byPlace[place].rules)) > maxEntries {
+			p.fail(n, "more than the limit of %d entries", maxEntries)
+		}
 	}
 	for _, n := range p.items(f["injectionRules"]) {
 		fields := p.fields(n, "domain", "match", "headers", "headerNames")
 		if fields["headerNames"] != nil {
 			p.fail(fields["headerNames"], "this is a policy's read-back, which lacks the values; give headers instead")
 		}
-		add(n, fields, &rule{action: ActionTransform, headers: p.headers(nil, p.require(n, fields, "headers"))})
+		r := &rule{action: ActionAllow, headers: p.headers(nil, fields["headers"])}
+		if r.headers != nil {
+			r.action = ActionTransform
+		}
+		add(n, fields, r)
 	}
 	for _, n := range p.items(f["forwardRules"]) {
 		fields := p.fields(n, "domain", "match", "forwardURL")
 		add(n, fields, &rule{action: ActionForward, forward: p.forwardURL(p.require(n, fields, "forwardURL"))})
 	}
+	s.allow = bySpecificity(s.allow)
 	return Policy{s}
 }
 

@@ -159,7 +159,7 @@ func (p *parser) match(n *document.Node) *match {
 		}
 	}
 	if f["method"] != nil && m.Method == nil {
-		p.fail(f["method"], "this list is empty; leave it out to match every method")
+		m.Method = []string{}
 	}
 	if m.Path == nil && m.Method == nil && m.Query == nil && m.Headers == nil {
 		return nil
@@ -170,9 +170,6 @@ func (p *parser) match(n *document.Node) *match {
 func (p *parser) pairs(list *document.Node, foldKeys bool) (all []pairMatcher) {
 	for _, n := range p.items(list) {
 		f := p.fields(n, "key", "value")
-		if len(f) == 0 {
-			p.fail(n, "expected a key, a value or both")
-		}
 		all = append(all, pairMatcher{p.matcher(f["key"], foldKeys), p.matcher(f["value"], false)})
 	}
 	return all
@@ -196,7 +193,9 @@ func (p *parser) matcher(n *document.Node, fold bool) *matcher {
 		}
 	}
 	if m.Regex != nil && p.err == nil {
+		before := p.regexCost
 		m.compiled = p.regex(f["regex"], *m.Regex, fold)
+		m.size = p.regexCost - before
 	}
 	return m
 }

@@ -6,6 +6,7 @@
 package egress
 
 import (
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"log/slog"
@@ -48,7 +49,8 @@ type spec struct {
 type domain struct {
 	pattern hostname.Pattern
 	rules   []*rule
-	place   string // in the policy, as decisions name it
+	place   string            // in the policy, as decisions name it
+	shape   [sha256.Size]byte // the same for rules that differ at most in their headers' values
 }
 
 type rule struct {
@@ -206,6 +208,9 @@ func (p Policy) Warnings() (all []string) {
 			}
 			if r.match != nil && slices.ContainsFunc(r.match.Method, func(m string) bool { return m != strings.ToUpper(m) }) {
 				warn(r.place, "clients send methods in upper case, which this rule does not match")
+			}
+			if r.match != nil && r.match.Method != nil && len(r.match.Method) == 0 {
+				warn(r.place, "its list of methods is empty, so what it would match is in doubt; leave the list out to match every method")
 			}
 			if r.headers != nil && r.action == ActionTransform && d.pattern.AnyName() {
 				warn(r.place, "its headers go to any host that the sandbox chooses")

@@ -57,6 +57,24 @@ func TestFormsOfOnePolicy(t *testing.T) {
 	}
 }
 
+func TestLooseVercelFormsLoadAndAreNoWider(t *testing.T) {
+	const key = `"transform":[{"headers":{"a":"b"}}]`
+	for policy, want := range map[string]map[string]string{
+		`{"allow":{"a.test":[{"match":{"headers":[{}],"queryString":[{}]},` + key + `}]}}`: {
+			"https a.test:443 GET /?q": "transform", "https a.test:443 GET /": "allow no-rule-matched",
+		},
+		`{"allow":{"a.test":[{"match":{"method":[]},` + key + `}],"b.test":[{"match":{"method":[],"path":{"exact":"/x"}},"response":{"statusCode":403}}]}}`: {
+			"https a.test:443": "allow ambiguous-request", "https b.test:443 GET /x": "deny ambiguous-request", "https b.test:443": "allow no-rule-matched",
+		},
+		`{"mode":"custom","allowedDomains":["*.a.test"],"injectionRules":[{"domain":"api.a.test","headers":{"x":"y"}},{"domain":"*.b.a.test"}]}`: {
+			"https api.a.test:443": "transform", "https www.a.test:443": "allow domain-allowed", "https x.b.a.test:443": "allow rule-matched", "https a.test:443": "deny",
+		},
+	} {
+		wantDecisions(t, policy, want)
+		wantDecisions(t, string(must(json.Marshal(mustParse(t, policy)))), want)
+	}
+}
+
 func TestStoredPolicyKeepsEverything(t *testing.T) {
 	stored := must(json.MarshalIndent(struct{ P Policy }{mustParse(t, everything)}, "", "\t"))
 	var back struct{ P Policy }
@@ -139,9 +157,10 @@ func TestBadPolicies(t *testing.T) {
 		{match("{path: {exact: '/a?b'}}"), "queryString"},
 		{match("{path: {regex: '('}}"), "match.path.regex: error parsing regexp"},
 		{match("{path: {regex: '" + strings.Repeat("a{1000}", 60) + "'}}"), "larger than the limit"},
-		{match("{method: []}"), "empty"},
+		{match("{path: {}}"), "exactly one"},
+		{"{mode: custom, allowedDomains: ['*.a.test', 'b.*.test'], injectionRules: [{domain: a.test}]}", "not in allowedDomains"},
+		{"{mode: custom, allowedDomains: ['*.a.test'], injectionRules: [{domain: '*.test'}]}", "not in allowedDomains"},
 		{match("{method: ['GET, POST']}"), "expected a method"},
-		{match("{headers: [{}]}"), "a key, a value or both"},
 		{set(`"Authorization: hunter2": x`), "not a header name"},
 		{set(`Transfer-Encoding: hunter2`), "cannot be set"},
 		{set(`A: "hunter2\r\nB: c"`), "line end"},
@@ -167,6 +186,7 @@ func TestWarnings(t *testing.T) {
 		`allow: {"*": [{transform: [{headers: {A: "${secret:A}"}}]}]}`:        "any host",
 		`{allow: [a.test], subnets: {allow: [8.8.8.8/8]}}`:                    "all of 8.0.0.0/8",
 		`allow: {a.test: [{match: {method: [get]}, ask: true}, {ask: true}]}`: "upper case",
+		`allow: {a.test: [{match: {method: []}, ask: true}, {ask: true}]}`:    "methods is empty",
 		`deny: [a.test]`: "nothing is allowed",
 	} {
 		if got := mustParse(t, policy).Warnings(); len(got) != 1 || !strings.Contains(got[0], want) {

@@ -14,6 +14,7 @@ import (
 	"net/url"
 
 	"github.com/paddock-sandbox/paddock/internal/egress/hostname"
+	"github.com/paddock-sandbox/paddock/internal/egress/mask"
 )
 
 // proxyResolves reports whether a host goes to the corporate proxy by name.
@@ -24,6 +25,20 @@ func (g *Gateway) proxyResolves(to Request) bool {
 	_, isName := hostname.Clean(to.Host)
 	_, pinned := g.pinned(to)
 	return isName && !pinned
+}
+
+// masker knows the credential that plain requests carry to a proxy that resolves names.
+func (p Proxy) masker() *mask.Masker {
+	if p.URL == nil || p.URL.User == nil || !p.ResolvesNames {
+		return nil
+	}
+	password, _ := p.URL.User.Password()
+	pair := p.URL.User.Username() + ":" + password
+	token := base64.StdEncoding.EncodeToString([]byte(pair))
+	if len(pair) < minLiteral { // it would be found in downloads by chance
+		return mask.New([]string{"Basic " + token})
+	}
+	return mask.New([]string{pair, token})
 }
 
 // dialProxy connects to the proxy, which is the operator's and so is not checked.
@@ -54,8 +69,8 @@ func (g *Gateway) tunnel(ctx context.Context, hostPort string) (net.Conn, error)
 		return nil, err
 	}
 	conn, proxy := raw, g.config.Proxy.URL
-	if proxy.Scheme == "https" {
-		conn = tls.Client(raw, &tls.Config{ServerName: proxy.Hostname(), RootCAs: g.transports().roots})
+	if to, _ := targetOf(proxy); to.Protocol == ProtocolHTTPS {
+		conn = tls.Client(raw, &tls.Config{ServerName: to.Host, RootCAs: g.transports().roots})
 	}
 	stop := context.AfterFunc(ctx, func() { abort(raw) })
 	err = connect(conn, hostPort, proxy.User)

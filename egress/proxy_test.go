@@ -2,11 +2,14 @@ package egress
 
 import (
 	"crypto/tls"
+	"encoding/base64"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
+	"strings"
 	"testing"
 
 	"github.com/paddock-sandbox/paddock/internal/egress/testserver"
@@ -69,6 +72,36 @@ func TestCorporateProxy(t *testing.T) {
 			}
 			if len(asked) > 0 {
 				t.Errorf("the proxy was also asked %s", <-asked)
+			}
+		}
+	}
+}
+
+func TestTheProxysCredentialStaysOutside(t *testing.T) {
+	token := base64.StdEncoding.EncodeToString([]byte("user:hunter2"))
+	proxy := testserver.HTTP(t, nil, func(w http.ResponseWriter, r *http.Request) {
+		if strings.EqualFold(r.Method, "TRACE") {
+			t.Error("TRACE arrived")
+		}
+		sent := r.Header.Get("Proxy-Authorization")
+		if w.Header().Set("Echo", sent); r.URL.Path == "/error" {
+			w.WriteHeader(http.StatusBadGateway)
+			_, _ = io.WriteString(w, sent[:10])
+			w.(http.Flusher).Flush()
+			sent = sent[10:]
+		}
+		_, _ = fmt.Fprint(w, sent, ".")
+	})
+	for _, policy := range []string{"allow: [api.test]", injecting} {
+		r := newRig(t, policy, Config{Resolve: hosts{"proxy.test": proxy}, Proxy: Proxy{must(url.Parse("http://user:hunter2@proxy.test")), true}})
+		c, masked := r.client(false), "Basic "+strings.Repeat("*", len(token))
+		for _, method := range []string{"TRACE", "trace"} {
+			send(c, request(method, "http://api.test/", nil)).want(t, 403, "malformed")
+		}
+		for path, status := range map[string]int{"/": 200, "/error": 502} {
+			a := get(c, "http://api.test"+path)
+			if a.want(t, status, masked+"."); a.Header.Get("Echo") != masked {
+				t.Errorf("header: %v", a.Header)
 			}
 		}
 	}

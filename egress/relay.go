@@ -27,9 +27,9 @@ type passage struct {
 }
 
 func (p passage) flow(c *client) *flow {
-	return &flow{about: p.to, cut: c.cut, holds: func(s *state) (verdict, bool) {
-		v := c.decide(s, p.to)
-		return v, v.Action == ActionAllow
+	return &flow{about: p.to, cut: c.cut, holds: func(s *state, b *budget) verdict {
+		v := s.decide(p.to, c.config.Grants, b)
+		return v.onlyIf(v.Action == ActionAllow)
 	}}
 }
 

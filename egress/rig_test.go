@@ -128,12 +128,13 @@ func (r *rig) wantTraffic(lookups, dialled string) {
 	})
 }
 
-// wantRecords checks, and forgets, the records but those of DNS. Each is "PROTOCOL HOST ACTION REASON".
+// wantRecords checks, and forgets, the records but those of DNS and of a client that was slow to speak.
+// Each is "PROTOCOL HOST ACTION REASON".
 func (r *rig) wantRecords(want ...string) (records []Record) {
 	r.t.Helper()
 	testkit.Eventually(r.t, fmt.Sprint("the records are written: ", want), func() bool {
 		r.locked(func() {
-			records = append(records, slices.DeleteFunc(r.records, func(r Record) bool { return r.Protocol == ProtocolDNS })...)
+			records = append(records, slices.DeleteFunc(r.records, func(r Record) bool { return r.Protocol == ProtocolDNS || r.Error == notGreeted })...)
 			r.records = nil
 		})
 		return len(records) >= len(want)

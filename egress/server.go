@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -108,9 +109,8 @@ func (h *handler) keepWhileAllowed(s *state, to Request) {
 	}
 	h.untrack(h.kept)
 	probe := Request{Protocol: ProtocolTLS, Host: to.Host, Port: to.Port}
-	h.keptHost, h.kept = to.Host, &flow{cut: h.cut, holds: func(s *state) (verdict, bool) {
-		v := h.decide(s, probe)
-		return v, v.Allowed()
+	h.keptHost, h.kept = to.Host, &flow{cut: h.cut, holds: func(s *state, b *budget) verdict {
+		return s.decide(probe, h.config.Grants, b)
 	}}
 	_ = h.track(h.kept, s) // if it is too late, the connection is cut
 }
@@ -131,7 +131,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer h.handlers.release()
 
 	to := h.target(r)
-	x := &exchange{Gateway: h.Gateway, to: to, in: r, from: h, refused: !to.agrees(r.Host)}
+	x := &exchange{Gateway: h.Gateway, to: to, in: r, from: h}
 	if h.failure != nil {
 		w.Header().Set("Connection", "close")
 		h.reply(w, x, failureReply(h.named, h.failure)) //nolint:bodyclose // reply does
@@ -163,6 +163,16 @@ func (r Request) agrees(header string) bool {
 	authority := url.URL{Host: header}
 	host, _ := cleanHost(hostname.ASCII(authority.Hostname()))
 	return header == "" || host == r.Host && (authority.Port() == "" || authority.Port() == strconv.Itoa(int(r.Port)))
+}
+
+// hostHeader names r's host as it was checked, whatever spelling the client gave in
+// header. It has a port if that had one.
+func (r Request) hostHeader(header string) string {
+	usual := r.Protocol == ProtocolHTTP && r.Port == 80 || r.Protocol == ProtocolHTTPS && r.Port == 443
+	if (&url.URL{Host: header}).Port() != "" || header == "" && !usual {
+		return r.hostPort()
+	}
+	return strings.TrimSuffix(r.hostPort(), ":"+strconv.Itoa(int(r.Port)))
 }
 
 // served is a client's connection as net/http sees it.

@@ -86,11 +86,20 @@ func asConn(up *upstream, err error) (net.Conn, error) {
 	return up, nil
 }
 
+// proxyReads reports whether a request goes to the proxy as it is, with the proxy's
+// credential, rather than through a tunnel.
+func (g *Gateway) proxyReads(to Request, http2 bool) bool {
+	return to.Protocol == ProtocolHTTP && !http2 && g.proxyResolves(to)
+}
+
 func (t *transports) send(req *http.Request, to Request, http2 bool) (*http.Response, error) {
-	switch plain := to.Protocol == ProtocolHTTP; {
-	case plain && http2:
+	switch {
+	case to.Protocol == ProtocolHTTP && http2:
 		return t.h2c.RoundTrip(req)
-	case plain && t.gateway.proxyResolves(to):
+	case t.gateway.proxyReads(to, http2):
+		if strings.EqualFold(req.Method, http.MethodTrace) { // the reply would hold the credential
+			return nil, &refusal{verdict: denied(ReasonMalformed, ""), detail: "TRACE is not sent to the corporate proxy"}
+		}
 		// The proxy goes by Host, so that must be what was judged.
 		req.Host = strings.TrimSuffix(to.hostPort(), ":80")
 		resp, err := t.proxied.RoundTrip(req)
@@ -134,8 +143,8 @@ func (g *Gateway) RoundTrip(req *http.Request) (_ *http.Response, err error) {
 			in.Header.Add(name, value)
 		}
 	}
-	in.Header.Del("Host")
-	x := &exchange{Gateway: g, to: to, in: in, refused: !to.agrees(in.Host)}
+	in.Header.Del("Host") // as net/http ignores it
+	x := &exchange{Gateway: g, to: to, in: in}
 	resp, err := x.run(req.Context())
 	if err != nil {
 		x.end()

@@ -126,6 +126,12 @@ func (p Pattern) Match(name string, port uint16) bool {
 	return (p.Port == 0 || p.Port == port) && p.MatchName(name)
 }
 
+// Covers reports whether p covers all that q does.
+func (p Pattern) Covers(q Pattern) bool {
+	name, _, _ := strings.Cut(q.String(), ":") // only a star matches a star
+	return p.Match(name, q.Port)
+}
+
 // MatchName is Match on any port.
 func (p Pattern) MatchName(name string) bool {
 	for i, want := range p.labels {

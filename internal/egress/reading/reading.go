@@ -4,79 +4,91 @@ package reading
 
 import (
 	"slices"
-	"strconv"
 	"strings"
 )
 
-// Style is a set of things that a server may do to a path before it routes it.
-// The zero Style does none of them.
-type Style uint8
+// steps are what a server, or a proxy before it, may do to a path before it routes it.
+var steps = [...]func(string) string{
+	func(p string) string { return unescape(p, isUnreserved) },
+	decodeAllBut(";/?:@&=+$,#"), // as JavaScript's decodeURI does
+	decodeAllBut(`/\`),
+	decodeAllBut("/"), // as a router does that splits first
+	Unescape,
+	func(p string) string { return strings.ReplaceAll(p, `\`, "/") },
+	dropParameters,
+	mergeSlashes,
+	endAt(";"),
+	endAt("?#"),
+	endAt("\x00"),
+}
 
-const (
-	decodeOnce Style = 1 << iota
-	decodeTwice
-	backslashes // are slashes
-	parameters  // after ";" are dropped from each segment
-	mergeSlashes
-	truncate // at a decoded "?", "#" or NUL
-)
+func isUnreserved(c byte) bool {
+	return c|0x20 >= 'a' && c|0x20 <= 'z' || c >= '0' && c <= '9' || strings.IndexByte("-._~", c) >= 0
+}
 
-// Styles returns the styles that may tell paths such as these apart.
-func Styles(paths ...string) []Style {
-	var matter Style
-	for _, path := range paths {
-		if !strings.ContainsAny(path, "%;\\?#\x00") && !strings.Contains(path, "//") {
-			continue
+func decodeAllBut(kept string) func(string) string {
+	return func(p string) string { return unescape(p, func(c byte) bool { return strings.IndexByte(kept, c) < 0 }) }
+}
+
+func endAt(marks string) func(string) string {
+	return func(p string) string {
+		if i := strings.IndexAny(p, marks); i >= 0 {
+			return p[:i]
 		}
-		once := Unescape(path)
-		full := Unescape(once)
-		for flag, applies := range map[Style]bool{
-			decodeOnce:   once != path,
-			decodeTwice:  full != once,
-			backslashes:  strings.Contains(full, `\`),
-			parameters:   strings.Contains(full, ";"),
-			mergeSlashes: strings.ContainsAny(full, `;\`) || strings.Contains(full, "//"),
-			truncate:     strings.ContainsAny(full, "?#\x00"),
-		} {
-			if applies {
-				matter |= flag
+		return p
+	}
+}
+
+func dropParameters(path string) string {
+	if !strings.Contains(path, ";") {
+		return path
+	}
+	out, dropping := make([]byte, 0, len(path)), false
+	for _, c := range []byte(path) {
+		if dropping = c == ';' || dropping && c != '/'; !dropping {
+			out = append(out, c)
+		}
+	}
+	return string(out)
+}
+
+func mergeSlashes(path string) string {
+	if !strings.Contains(path, "//") {
+		return path
+	}
+	return string(slices.CompactFunc([]byte(path), func(a, b byte) bool { return a == '/' && b == '/' }))
+}
+
+// Plain reports whether all servers read path as it is.
+func Plain(path string) bool {
+	return !strings.ContainsAny(path, "%;\\?#\x00") && !strings.Contains(path, "//")
+}
+
+// Path is a request's path and a rule's, as one server reads both.
+type Path struct{ Request, Rule string }
+
+// Paths returns p and all that the steps make of it, in any order and any number of
+// times. It tells spend the bytes that it is about to read, and stops short if that
+// reports false.
+func Paths(p Path, spend func(int) bool) []Path {
+	all := []Path{p}
+	if Plain(p.Request) && Plain(p.Rule) {
+		return all
+	}
+	seen := map[Path]bool{p: true}
+	for i := 0; i < len(all); i++ {
+		const overhead = 16
+		from := all[i]
+		if !spend(len(steps) * (len(from.Request) + len(from.Rule) + overhead)) {
+			break
+		}
+		for _, step := range steps {
+			if next := (Path{step(from.Request), step(from.Rule)}); !seen[next] {
+				all, seen[next] = append(all, next), true
 			}
 		}
 	}
-	all := []Style{0}
-	for s := Style(1); s <= matter; s++ {
-		if s&^matter == 0 {
-			all = append(all, s)
-		}
-	}
 	return all
-}
-
-// Apply returns path as a server of this style sees it.
-func (s Style) Apply(path string) string {
-	switch {
-	case s&decodeTwice != 0:
-		path = Unescape(Unescape(path))
-	case s&decodeOnce != 0:
-		path = Unescape(path)
-	}
-	if i := strings.IndexAny(path, "?#\x00"); s&truncate != 0 && i >= 0 {
-		path = path[:i]
-	}
-	if s&backslashes != 0 {
-		path = strings.ReplaceAll(path, `\`, "/")
-	}
-	if s&parameters != 0 && strings.Contains(path, ";") {
-		segments := strings.Split(path, "/")
-		for i := range segments {
-			segments[i], _, _ = strings.Cut(segments[i], ";")
-		}
-		path = strings.Join(segments, "/")
-	}
-	for s&mergeSlashes != 0 && strings.Contains(path, "//") {
-		path = strings.ReplaceAll(path, "//", "/")
-	}
-	return path
 }
 
 // Wanders reports whether some server could find "." or ".." in path, after
@@ -124,18 +136,31 @@ func escapeAt(s string, i int) (byte, bool) {
 	if s[i] != '%' || i+2 >= len(s) {
 		return 0, false
 	}
-	b, err := strconv.ParseUint(s[i+1:i+3], 16, 8)
-	return byte(b), err == nil
+	high, low := hexValue(s[i+1]), hexValue(s[i+2])
+	return high<<4 | low, high|low < 16
+}
+
+// hexValue is 16 for what is not a digit.
+func hexValue(c byte) byte {
+	switch letter := c | 0x20; {
+	case c >= '0' && c <= '9':
+		return c - '0'
+	case letter >= 'a' && letter <= 'f':
+		return letter - 'a' + 10
+	}
+	return 16
 }
 
 // Unescape decodes the well-formed escapes in s, and leaves the rest.
-func Unescape(s string) string {
+func Unescape(s string) string { return unescape(s, func(byte) bool { return true }) }
+
+func unescape(s string, wanted func(byte) bool) string {
 	if !strings.Contains(s, "%") {
 		return s
 	}
 	out := make([]byte, 0, len(s))
 	for i := 0; i < len(s); i++ {
-		if b, ok := escapeAt(s, i); ok {
+		if b, ok := escapeAt(s, i); ok && wanted(b) {
 			out, i = append(out, b), i+2
 		} else {
 			out = append(out, s[i])
