@@ -3,7 +3,10 @@ package sandbox
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
+	"sync"
+	"sync/atomic"
 
 	"github.com/paddock-sandbox/paddock/egress"
 )
@@ -12,6 +15,7 @@ import (
 // read: its policy applies if the caller gives none, and otherwise gives way.
 func (s *Sandbox) openGateway(c egress.Config) (err error) {
 	c.SandboxID, c.SandboxName = s.id, s.name
+	s.secrets.set(c.Secrets)
 	kept := c.Policy.IsZero() && s.record.Policy != nil
 	if kept {
 		err = json.Unmarshal(s.record.Policy, &c.Policy)
@@ -56,6 +60,29 @@ func (s *Sandbox) SetPolicy(p egress.Policy) error {
 		return refused
 	})
 }
+
+// SetSecrets replaces the secrets of the firewall: see [egress.Gateway.SetSecrets].
+// They outlast a [Sandbox.Rollback], and are never stored.
+func (s *Sandbox) SetSecrets(secrets egress.Secrets) error {
+	return s.call(func() error {
+		s.secrets.changing.Lock()
+		defer s.secrets.changing.Unlock()
+		err := s.gateway.SetSecrets(secrets)
+		if err == nil {
+			s.secrets.set(secrets)
+		}
+		return err
+	})
+}
+
+// liveSecrets are those that the gateway has, for the sandbox that takes this one's place.
+type liveSecrets struct {
+	changing sync.Mutex
+	values   atomic.Pointer[egress.Secrets]
+}
+
+func (l *liveSecrets) set(secrets egress.Secrets) { l.values.Store(new(maps.Clone(secrets))) }
+func (l *liveSecrets) get() egress.Secrets        { return *l.values.Load() }
 
 // Transport makes requests from the host through the sandbox's firewall: see
 // [egress.Gateway.RoundTrip]. Package script/fetch gives it to a script.

@@ -60,7 +60,7 @@ func (f *furnishing) setUp(ctx context.Context, backend Backend, c Config, setup
 	if err != nil {
 		return "", err
 	}
-	name := setupPrefix + setup.Key(f.tree, f.s.env, append([]string{base, f.snapshot, fmt.Sprint(c.Egress.Offline)}, f.s.ephemeral()...)...)
+	name := setupPrefix + setup.Key(f.tree, f.s.env, append([]string{base, f.snapshot}, f.s.ephemeral()...)...)
 	release, err := takeTurn(ctx, name, func() { c.Progress(Progress{Step: "waiting for the same setup in another sandbox"}) })
 	if err != nil {
 		return "", err
@@ -73,10 +73,12 @@ func (f *furnishing) setUp(ctx context.Context, backend Backend, c Config, setup
 	}
 
 	own := Config{From: f.snapshot, Image: c.Image, Env: f.s.env, Egress: c.Egress, Progress: c.Progress, Snapshots: c.Snapshots, forSetup: true}
-	own.Egress.Policy = setup.Policy
+	own.Egress.Policy, own.Egress.Offline = setup.Policy, false
 	own.Limits = Limits{Memory: c.Limits.Memory, CPUs: c.Limits.CPUs, Processes: c.Limits.Processes, Disk: c.Limits.Disk}
 	s, err := Open(ctx, backend, own)
-	if err != nil {
+	if err != nil && c.Egress.Offline && setup.Policy.Secrets() != nil {
+		return "", fmt.Errorf("start the setup: %w; start a fork of the snapshot with the secrets first, and its setup will be reused", err)
+	} else if err != nil {
 		return "", fmt.Errorf("start the setup: %w", err)
 	}
 	defer s.Close() //nolint:errcheck // its result is saved, or there is another error

@@ -23,6 +23,7 @@ type Sandbox struct {
 
 	instance Instance
 	gateway  *egress.Gateway
+	secrets  liveSecrets
 	claim    Claim // nil without a name
 
 	recording sync.Mutex

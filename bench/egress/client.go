@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -60,6 +61,11 @@ func client(args []string) error {
 		}
 		return err
 	}
+	if flags.Arg(0) == "crowd" {
+		if err := crowd(transport, flags.Arg(1)); err != nil {
+			return err
+		}
+	}
 	figure, err := work(flags.Arg(0), get)
 	if err == nil {
 		fmt.Print(figure)
@@ -67,10 +73,37 @@ func client(args []string) error {
 	return err
 }
 
+// crowd opens requests that are costly to match, and keeps sending more, until the process ends.
+func crowd(transport *http.Transport, base string) error {
+	costly := "/%2541%5c" + strings.Repeat("/;/", 2700) + "%3f"
+	client := &http.Client{Transport: transport}
+	for range 240 {
+		resp, err := client.Get(base + "/crowd" + costly) //nolint:bodyclose // it is to stay open
+		if err != nil {
+			return err
+		} else if resp.StatusCode != http.StatusOK {
+			return fmt.Errorf("a request of the crowd has status %d", resp.StatusCode)
+		}
+	}
+	for range 8 {
+		go func() {
+			for {
+				resp, err := client.Get(base + "/more" + costly)
+				if err != nil {
+					return
+				}
+				_, _ = io.Copy(io.Discard, resp.Body)
+				_ = resp.Body.Close()
+			}
+		}()
+	}
+	return nil
+}
+
 func work(name string, get func(path string, size int64) error) (float64, error) {
 	start := time.Now()
 	switch name {
-	case "hold":
+	case "hold", "crowd":
 		return 0, get("/hold", 0)
 	case "download":
 		err := get("/download", downloadSize)

@@ -14,7 +14,9 @@
 //     that of the direct way in the same round;
 //   - the rate is that of 16 kept-alive connections;
 //   - a cut is from the call of SetPolicy until the sandbox's client has reported
-//     the end of an open reply. The slowest is shown.
+//     the end of an open reply. The slowest is shown. In the hostile case the sandbox
+//     holds 240 more requests, and keeps sending others, with paths of 8 KiB that have
+//     many readings; the new policy changes their rules, so all are matched again.
 //
 // It needs mitmdump on PATH, and paddock-guest beside it.
 package main
@@ -45,7 +47,10 @@ import (
 
 const (
 	key    = "sk-bench-6Tn3Qw8Zx1Kd5Vb9"
-	policy = `allow: {relayed.test: [], api.test: [{transform: [{headers: {Authorization: "Bearer ${secret:KEY}"}}]}]}`
+	inject = `transform: [{headers: {Authorization: "Bearer ${secret:KEY}"}}]`
+	policy = `allow: {relayed.test: [], api.test: [{` + inject + `}], ruled.test: [{match: {path: {regex: "^/(hold|crowd)"}}, ` + inject + `}]}`
+	// tighter takes the credential from /hold, which only matching can tell.
+	tighter = `allow: {ruled.test: [{match: {path: {regex: "^/crowd"}}, ` + inject + `}]}`
 )
 
 func main() {
@@ -156,7 +161,11 @@ func (b *bench) inSandbox(ctx context.Context, args ...string) float64 {
 }
 
 // cut returns the milliseconds that a new policy takes to end a client's reply.
-func (b *bench) cut(ctx context.Context, args ...string) float64 {
+func (b *bench) cut(ctx context.Context, next string, args ...string) float64 {
+	p, err := egress.ParsePolicy([]byte(next))
+	if err != nil {
+		return b.figure(nil, err)
+	}
 	out, in := io.Pipe()
 	go func() {
 		_, err := b.box.Run(ctx, sandbox.Command{Args: append([]string{"./bench", "client"}, args...), Stdout: in})
@@ -164,11 +173,12 @@ func (b *bench) cut(ctx context.Context, args ...string) float64 {
 	}()
 	lines := bufio.NewScanner(out)
 	lines.Scan()
-	start, err := time.Now(), b.box.SetPolicy(egress.DenyAll())
+	start, err := time.Now(), b.box.SetPolicy(p)
 	if !lines.Scan() {
 		err = errors.Join(err, errors.New("the client reported no cut"))
 	}
 	took := time.Since(start)
+	_, _ = io.Copy(io.Discard, out) // until the client has gone
 	b.err = errors.Join(b.err, err, b.box.SetPolicy(b.policy))
 	return took.Seconds() * 1000
 }
@@ -184,7 +194,7 @@ func (b *bench) measure(ctx context.Context, rounds int) {
 		return b.onHost("-ca", "mitmproxy-ca-cert.pem", "-proxy", b.proxy, work, b.direct)
 	}
 	var ours, theirs [3][]float64
-	var cuts []float64
+	var cuts, hostile []float64
 	for i := 0; i < rounds && b.err == nil; i++ {
 		theirs[0] = append(theirs[0], direct("download"))
 		ours[0] = append(ours[0], b.inSandbox(ctx, "-ca", "upstream.pem", "download", "https://relayed.test"))
@@ -193,7 +203,8 @@ func (b *bench) measure(ctx context.Context, rounds int) {
 		ours[1] = append(ours[1], b.inSandbox(ctx, "latency", "https://api.test")-base)
 		theirs[2] = append(theirs[2], peer("rate"))
 		ours[2] = append(ours[2], b.inSandbox(ctx, "rate", "https://api.test"))
-		cuts = append(cuts, b.cut(ctx, "hold", "https://api.test"), b.cut(ctx, "-ca", "upstream.pem", "hold", "https://relayed.test"))
+		cuts = append(cuts, b.cut(ctx, "deny-all", "hold", "https://api.test"), b.cut(ctx, "deny-all", "-ca", "upstream.pem", "hold", "https://relayed.test"))
+		hostile = append(hostile, b.cut(ctx, "deny-all", "crowd", "https://ruled.test"), b.cut(ctx, tighter, "crowd", "https://ruled.test"))
 	}
 	if b.err != nil {
 		return
@@ -206,5 +217,5 @@ func (b *bench) measure(ctx context.Context, rounds int) {
 	} {
 		fmt.Printf(row, median(ours[i]), median(theirs[i]), median(ours[i])/median(theirs[i]))
 	}
-	fmt.Printf("| A new policy cuts a connection, at worst | %.1f ms | | | under 100 ms |\n", slices.Max(cuts))
+	fmt.Printf("| A new policy cuts a connection, at worst | %.1f ms; in a hostile sandbox %.1f ms | | | under 100 ms |\n", slices.Max(cuts), slices.Max(hostile))
 }

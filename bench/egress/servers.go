@@ -10,6 +10,7 @@ import (
 	"net/netip"
 	"os/exec"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/egress/authority"
@@ -42,10 +43,6 @@ func startServer(ca *authority.Authority) (netip.AddrPort, error) {
 			_, _ = w.Write(zeros) // the client counts
 		}
 	})
-	mux.HandleFunc("/hold", func(w http.ResponseWriter, r *http.Request) {
-		w.(http.Flusher).Flush()
-		<-r.Context().Done()
-	})
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Authorization") == "Bearer "+key {
 			_, _ = w.Write(zeros[:replySize])
@@ -54,7 +51,15 @@ func startServer(ca *authority.Authority) (netip.AddrPort, error) {
 	config := &tls.Config{GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 		return ca.Issue(cmp.Or(hello.ServerName, "127.0.0.1"))
 	}}
-	go func() { _ = http.Serve(tls.NewListener(l, config), mux) }()
+	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/hold" || strings.HasPrefix(r.URL.Path, "/crowd/") { // which mux would redirect
+			w.(http.Flusher).Flush()
+			<-r.Context().Done()
+		} else if !strings.HasPrefix(r.URL.Path, "/more/") {
+			mux.ServeHTTP(w, r)
+		}
+	})
+	go func() { _ = http.Serve(tls.NewListener(l, config), handler) }()
 	return addr, nil
 }
 

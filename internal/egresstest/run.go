@@ -25,7 +25,7 @@ func Run(t *testing.T, backend sandbox.Backend) {
 	}{
 		{"Clients", clients}, {"Git", git}, {"Packages", packages}, {"Postgres", postgres}, {"Streams", streams}, {"Gigabyte", gigabyte},
 		{"NothingElseLeaves", nothingElseLeaves}, {"SecretStaysOutside", secretStaysOutside}, {"Tightening", tightening},
-		{"KeptPolicy", keptPolicy}, {"Neighbours", neighbours},
+		{"KeptPolicy", keptPolicy}, {"SecretIsNotStored", secretIsNotStored}, {"Rotation", rotation}, {"Neighbours", neighbours},
 	} {
 		t.Run(c.name, func(t *testing.T) { c.run(t, backend) })
 	}
