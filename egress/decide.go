@@ -117,17 +117,18 @@ func (s *spec) decide(r Request, grants []netip.Prefix, b *budget) verdict {
 	covers := func(d *domain) bool {
 		return d.pattern.Match(name, r.Port) || r.Protocol == ProtocolDNS && d.pattern.MatchName(name)
 	}
-	i := slices.IndexFunc(s.allow, covers)
+	allow := s.allowIndex.narrow(s.allow, name)
+	i := slices.IndexFunc(allow, covers)
 	if i < 0 {
 		return denied(ReasonNotAllowed, "")
 	}
-	return s.decideDomain(r, s.allow[i], b, func() bool {
-		return slices.ContainsFunc(s.allow[i:], func(d *domain) bool { return covers(d) && s.admitsAnyProtocol(d, r.Port) })
+	return s.decideDomain(r, allow[i], b, func() bool {
+		return slices.ContainsFunc(allow[i:], func(d *domain) bool { return covers(d) && s.admitsAnyProtocol(d, r.Port) })
 	})
 }
 
 func (s *spec) deniedDomain(r Request) *domain {
-	for _, d := range s.deny {
+	for _, d := range s.denyIndex.narrow(s.deny, r.Host) {
 		if d.pattern.Match(r.Host, r.Port) {
 			return d
 		}
@@ -178,7 +179,7 @@ func (s *spec) decideAddress(r Request, addr netip.Addr, grants []netip.Prefix, 
 	}
 	// A bare address could be that of a denied domain, and has no name to hold Host to.
 	if s.deny == nil && !s.strict {
-		for _, d := range s.allow {
+		for _, d := range s.allowIndex.narrow(s.allow, "") {
 			if d.pattern.AnyName() && d.pattern.Match("x", r.Port) {
 				return s.decideDomain(r, d, b, func() bool { return true })
 			}

@@ -97,6 +97,38 @@ func TestTheMostSpecificPatternDecides(t *testing.T) {
 	}
 }
 
+func TestLongListsDecideAsShortOnesDo(t *testing.T) {
+	random := rand.New(rand.NewPCG(7, 8))
+	name := func(labels ...string) string {
+		text := labels[random.IntN(len(labels))]
+		for range random.IntN(4) {
+			text += "." + labels[random.IntN(len(labels))]
+		}
+		return text
+	}
+	list := func(n int) (text string) {
+		for range n {
+			text += "'" + name("a", "b", "c", "*") + []string{"", ":22"}[random.IntN(2)] + "',"
+		}
+		return text
+	}
+	var padding string
+	for i := range minIndexed {
+		padding += fmt.Sprintf("other%d.test,", i)
+	}
+	for range 100 {
+		allow, deny := list(8), list(1)
+		short, long := mustParse(t, "{allow: ["+allow+"], deny: ["+deny+"]}"), mustParse(t, "{allow: ["+allow+padding+"], deny: ["+deny+padding+"]}")
+		for range 50 {
+			request := []string{"dns ", "tls ", "tcp "}[random.IntN(3)] + name("a", "b", "c") + []string{":22", ":443"}[random.IntN(2)]
+			if got, want := fmt.Sprint(ask(long, request)), fmt.Sprint(ask(short, request)); got != want {
+				t.Fatalf("%s under %v: %s, want %s", request, short, got, want)
+			}
+		}
+	}
+	wantDecisions(t, "allow: ['*',"+padding+"]", map[string]string{"tls 9.9.9.9:443": "allow"})
+}
+
 func TestAddresses(t *testing.T) {
 	wantDecisions(t, `{allow: [a.test], subnets: {allow: [8.8.0.0/16, 10.0.0.0/8], deny: [8.8.4.0/24]}}`, map[string]string{
 		"tcp 8.8.8.8:22":           `allow subnet-allowed subnets.allow["8.8.0.0/16"]`,

@@ -34,7 +34,9 @@ func parsePolicy(data []byte, limit int) (Policy, error) {
 	if stored, err := policy.MarshalJSON(); err != nil || len(stored) > MaxPolicyBytes {
 		return Policy{}, fmt.Errorf("as JSON, the policy is larger than the limit of %d bytes", MaxPolicyBytes)
 	}
-	for _, d := range policy.get().allow {
+	s := policy.get()
+	s.allowIndex, s.denyIndex = newIndex(s.allow), newIndex(s.deny)
+	for _, d := range s.allow {
 		var text []byte
 		for _, r := range d.rules {
 			text = append(text, encodeJSON(r.tree(func(header) string { return "" }))...)

@@ -42,6 +42,7 @@ func AllowAll() Policy {
 type spec struct {
 	all                   bool      // written as "allow-all"
 	allow, deny           []*domain // the most specific first
+	allowIndex, denyIndex index
 	allowNets, deniedNets []netip.Prefix
 	strict                bool
 }

@@ -126,6 +126,12 @@ func (p Pattern) Match(name string, port uint16) bool {
 	return (p.Port == 0 || p.Port == port) && p.MatchName(name)
 }
 
+// Suffix returns the labels after the last star, in which all that p covers ends.
+func (p Pattern) Suffix() string {
+	name, _, _ := strings.Cut(p.String(), ":")
+	return strings.TrimPrefix(name[strings.LastIndexByte(name, '*')+1:], ".")
+}
+
 // Covers reports whether p covers all that q does.
 func (p Pattern) Covers(q Pattern) bool {
 	name, _, _ := strings.Cut(q.String(), ":") // only a star matches a star
