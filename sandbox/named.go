@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/paddock-sandbox/paddock/egress"
 	"github.com/paddock-sandbox/paddock/snapshot"
 )
 
@@ -136,6 +137,10 @@ type Info struct {
 	// Image is empty for the back end's default.
 	Image   string
 	Created time.Time
+	// Policy is the one that is kept with it.
+	Policy egress.Policy
+	// From is the snapshot that it was forked from, and LastSnapshot its latest, if any.
+	From, LastSnapshot string
 	// InUse says that it is open, in this process or another.
 	InUse bool
 	// Err is why it cannot be opened, if its record cannot be read. It can still be removed.
@@ -155,7 +160,10 @@ func List(ctx context.Context, backend Backend) ([]Info, error) {
 		if kept.Err == nil {
 			r, kept.Err = parseRecord(kept.Record)
 		}
-		infos[i] = Info{Name: kept.Name, Image: kept.Image, Created: r.Created, InUse: kept.InUse, Err: kept.Err}
+		infos[i] = Info{Name: kept.Name, Image: kept.Image, Created: r.Created, From: r.Fork, LastSnapshot: r.Copy.Head, InUse: kept.InUse, Err: kept.Err}
+		if r.Policy != nil && kept.Err == nil {
+			infos[i].Policy, infos[i].Err = egress.ParsePolicy(r.Policy)
+		}
 	}
 	slices.SortFunc(infos, func(a, b Info) int { return strings.Compare(a.Name, b.Name) })
 	return infos, err

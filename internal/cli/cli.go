@@ -39,10 +39,7 @@ func Main(args []string) int {
 	}
 	root.CompletionOptions.DisableDefaultCmd = true
 	root.AddCommand(runCommand(), resumeCommand(), mcpCommand(), approvalsCommand())
-	root.AddCommand(execCommand(), sandboxCommand(), doctorCommand(), policyCommand())
-	for _, command := range moreCommands {
-		root.AddCommand(command())
-	}
+	root.AddCommand(execCommand(), sandboxCommand(), policyCommand(), snapshotCommand(), patchCommand(), doctorCommand())
 	root.SetArgs(args)
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

@@ -18,8 +18,6 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/egress/address"
 )
 
-func init() { sandboxParts = append(sandboxParts, func() sandboxPart { return new(egressOptions) }) }
-
 // egressOptions are the flags of the firewall. A paused run keeps them as JSON.
 type egressOptions struct {
 	Policy     string   `json:"policy"`

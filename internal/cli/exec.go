@@ -43,10 +43,7 @@ func execCommand() *cobra.Command {
 			"124 on timeout, 125 on Paddock's own error, 126 or 127 if the program cannot be run or found.",
 		Args: cobra.MinimumNArgs(1),
 	}
-	parts := []sandboxPart{new(placeOptions)}
-	for _, part := range sandboxParts {
-		parts = append(parts, part())
-	}
+	parts := []sandboxPart{new(placeOptions), new(egressOptions), new(manifestOptions), new(snapshotOptions)}
 	for _, part := range parts {
 		part.addFlags(cmd)
 	}

@@ -113,6 +113,10 @@ func TestNamedSandboxes(t *testing.T) {
 			t.Errorf("%s: got %q, %v, want %q", name, got, err, want)
 		}
 	}
+	ok("exec", "--name", "turns", "--policy", s.write("policy.yaml", "allow: {a.test: [{transform: [{headers: {Authorization: hunter2}}]}]}"), "true")
+	if one := ok("sandbox", "inspect", "turns"); !strings.Contains(one, "a.test") || !strings.Contains(one, "lastSnapshot") || strings.Contains(one, "hunter2") {
+		t.Errorf("got %s", one)
+	}
 	if list, one := ok("sandbox", "ls"), ok("sandbox", "inspect", "turns"); !regexp.MustCompile(`(?m)^turns +stopped `).MatchString(list) || !strings.Contains(one, `"inUse": false`) {
 		t.Errorf("got %s and %s", list, one)
 	}

@@ -12,8 +12,6 @@ import (
 	_ "github.com/paddock-sandbox/paddock/sandbox/cloud" // for bucket entries
 )
 
-func init() { sandboxParts = append(sandboxParts, func() sandboxPart { return new(manifestOptions) }) }
-
 type manifestOptions struct {
 	files []string
 	fresh bool

@@ -13,8 +13,6 @@ import (
 	"github.com/paddock-sandbox/paddock/sandbox"
 )
 
-func init() { moreCommands = append(moreCommands, patchCommand) }
-
 func patchCommand() *cobra.Command {
 	var check, undo, log bool
 	cmd := &cobra.Command{

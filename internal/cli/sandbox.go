@@ -35,15 +35,18 @@ func onBackend(work func(ctx context.Context, s *session, args []string) error, 
 
 // described is a named sandbox as JSON.
 type described struct {
-	Name    string    `json:"name"`
-	Image   string    `json:"image,omitempty"`
-	Created time.Time `json:"created,omitzero"`
-	InUse   bool      `json:"inUse"`
-	Error   string    `json:"error,omitempty"`
+	Name         string          `json:"name"`
+	Image        string          `json:"image,omitempty"`
+	Created      time.Time       `json:"created,omitzero"`
+	InUse        bool            `json:"inUse"`
+	Policy       json.RawMessage `json:"policy"`
+	From         string          `json:"from,omitempty"`
+	LastSnapshot string          `json:"lastSnapshot,omitempty"`
+	Error        string          `json:"error,omitempty"`
 }
 
 func describeSandbox(info sandbox.Info) described {
-	d := described{Name: info.Name, Image: info.Image, Created: info.Created, InUse: info.InUse}
+	d := described{Name: info.Name, Image: info.Image, Created: info.Created, InUse: info.InUse, Policy: info.Policy.Redacted(), From: info.From, LastSnapshot: info.LastSnapshot}
 	if info.Err != nil {
 		d.Error = info.Err.Error()
 	}
@@ -61,7 +64,7 @@ func printIndented(v any) error {
 func sandboxListCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{Use: "ls", Aliases: []string{"list"}, Short: "List the named sandboxes", Args: cobra.NoArgs}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON array of {name, image, created, inUse, error}")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON array of what inspect prints")
 	cmd.RunE = onBackend(func(ctx context.Context, s *session, _ []string) error {
 		infos, err := sandbox.List(ctx, s.backend)
 		if err != nil {

@@ -22,12 +22,6 @@ type sandboxPart interface {
 	apply(ctx context.Context, s *session) error
 }
 
-// sandboxParts make the groups of flags of a command that can create a sandbox.
-var sandboxParts []func() sandboxPart
-
-// moreCommands make further commands.
-var moreCommands []func() *cobra.Command
-
 // session is a sandbox as one command uses it.
 type session struct {
 	*sandbox.Sandbox // nil until it is open

@@ -22,8 +22,6 @@ import (
 	"github.com/paddock-sandbox/paddock/snapshot"
 )
 
-func init() { moreCommands = append(moreCommands, snapshotCommand) }
-
 func snapshotCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "snapshot", Short: "Take, compare, roll back, export and delete snapshots", Args: cobra.NoArgs,

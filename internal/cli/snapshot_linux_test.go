@@ -120,3 +120,33 @@ func TestASandboxIsRebuiltFromS3(t *testing.T) {
 	s.prints("", "sandbox", "rm", "rebuilt")
 	s.says(1, "no such sandbox", "snapshot", "create", "rebuilt")
 }
+
+func TestRollbackOptions(t *testing.T) {
+	s := newSnapshotShell(t)
+	manifest := s.write("manifest.yaml", "entries: {.env: {type: file, content: private, ephemeral: true}}")
+	s.prints("", "exec", "--name", "options", "--manifest", manifest, "--", "touch", "good")
+	id := s.create("options")
+	s.says(125, "4095", "exec", "--name", "options", "--", "bash", "-c", `rm good; for i in $(seq 30); do d=$(printf %0200d 0); mkdir $d; cd $d; done`)
+	s.says(1, "discard", "snapshot", "rollback", "options", id)
+	s.says(0, "", "snapshot", "rollback", "options", id, "--discard", "--manifest", manifest)
+	s.prints("good\nprivate", "exec", "--name", "options", "--", "sh", "-c", "ls; cat .env")
+	s.prints("", "sandbox", "rm", "options")
+}
+
+func TestImportedOwnersAndCachedSetups(t *testing.T) {
+	s := newSnapshotShell(t)
+	testkit.Need(t, os.Geteuid() == 0, "root")
+	s.write("owned.tar", s.run("", "exec", "sh", "-c", "touch f; tar -c --owner 7 --group 7 f").stdout)
+	for want, flags := range map[string][]string{"0": nil, "7": {"--keep-owners"}} {
+		s.prints(want, "exec", "--from", s.says(0, "", append([]string{"snapshot", "import", "owned.tar"}, flags...)...), "stat", "-c", "%u", "f")
+	}
+
+	call := []string{"exec", "--manifest", s.write("manifest.yaml", "setup: {commands: [cat /proc/sys/kernel/random/uuid > run]}"), "cat", "run"}
+	first := s.says(0, "", call...)
+	s.says(0, "", "snapshot", "gc")
+	s.prints(first, call...)
+	s.says(0, "", "snapshot", "gc", "--setups")
+	if s.says(0, "", call...) == first {
+		t.Error("the setup did not run again")
+	}
+}

@@ -15,8 +15,6 @@ import (
 	"github.com/paddock-sandbox/paddock/snapshot"
 )
 
-func init() { sandboxParts = append(sandboxParts, func() sandboxPart { return new(snapshotOptions) }) }
-
 // storeOptions say where snapshots are.
 type storeOptions struct{ address string }
 

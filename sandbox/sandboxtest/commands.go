@@ -69,7 +69,9 @@ func (s suite) folderAndEnvironment(t *testing.T) {
 	equal(t, "the next command", sh(t, sb, "pwd; echo $B"), "/workspace\nsandbox")
 }
 
-func noise(seed byte, size int64) io.Reader { return io.LimitReader(rand.NewChaCha8([32]byte{seed}), size) }
+func noise(seed byte, size int64) io.Reader {
+	return io.LimitReader(rand.NewChaCha8([32]byte{seed}), size)
+}
 
 func digest(r io.Reader) string {
 	sum := sha256.New()
@@ -97,7 +99,7 @@ func (f writerFunc) Write(b []byte) (int, error) { return f(b) }
 // The command gets its answer only if its question arrives while it runs.
 func (s suite) outputStreams(t *testing.T) {
 	in, answer := io.Pipe()
-	defer answer.Close()
+	defer func() { _ = answer.Close() }()
 	var got bytes.Buffer
 	cmd := sandbox.Shell(`printf '?'; read -r word; printf %s "$word"`)
 	cmd.Stdin, cmd.Stdout = in, writerFunc(func(b []byte) (int, error) {

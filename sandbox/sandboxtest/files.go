@@ -195,7 +195,7 @@ func (s suite) watch(t *testing.T) {
 	must(t, err)
 	flat, err := sb.Watch(ctx, "w", sandbox.WatchOptions{})
 	must(t, err)
-	defer flat.Close()
+	defer func() { _ = flat.Close() }()
 	// await returns the paths of the events before the one that it waits for.
 	await := func(w *sandbox.Watcher, op sandbox.EventOp, path string) (before string) {
 		t.Helper()

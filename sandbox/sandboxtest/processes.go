@@ -193,7 +193,7 @@ conn.close()`}}), "ready")
 
 	conn, err := sb.Dial(t.Context(), 8000)
 	must(t, err)
-	defer conn.Close()
+	defer func() { _ = conn.Close() }()
 	_, err = io.Copy(conn, noise(3, 3<<20))
 	must(t, errors.Join(err, conn.(interface{ CloseWrite() error }).CloseWrite()))
 	answer, err := io.ReadAll(conn)
