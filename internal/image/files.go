@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"strings"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
@@ -116,7 +117,8 @@ func (t *tarball) scan(ctx context.Context) error {
 		} else if len(h.Name) > fstree.MaxPath || len(h.Linkname) > fstree.MaxPath {
 			continue
 		}
-		name := path.Clean(h.Name)
+		// The names may be slices of an extended header of 1 MiB, which they would keep in memory.
+		name, link := path.Clean(strings.Clone(h.Name)), strings.Clone(h.Linkname)
 		switch h.Typeflag {
 		case tar.TypeReg:
 			offset, err := t.file.Seek(0, io.SeekCurrent)
@@ -125,9 +127,9 @@ func (t *tarball) scan(ctx context.Context) error {
 			}
 			t.members[name] = tarMember{offset: offset, size: h.Size}
 		case tar.TypeSymlink:
-			t.members[name] = tarMember{link: path.Join(path.Dir(name), h.Linkname)}
+			t.members[name] = tarMember{link: path.Join(path.Dir(name), link)}
 		case tar.TypeLink:
-			t.members[name] = tarMember{link: path.Clean(h.Linkname)}
+			t.members[name] = tarMember{link: path.Clean(link)}
 		}
 		if err := ctx.Err(); err != nil {
 			return err

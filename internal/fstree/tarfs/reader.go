@@ -191,6 +191,8 @@ func entryOf(h *tar.Header) (e fstree.Entry, err error) {
 	default:
 		err = fmt.Errorf("%w: %q in the archive has the unknown type %q", fstree.ErrInvalid, h.Name, h.Typeflag)
 	}
+	// These may be slices of an extended header of 1 MiB, which they would keep in memory.
+	e.Path, e.Target = strings.Clone(e.Path), strings.Clone(e.Target)
 	return e, err
 }
 
