@@ -151,7 +151,7 @@ func (in *Inner) relay(op channel.Op, r request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if op == channel.OpKill {
+	if op != channel.OpExec {
 		defer time.AfterFunc(innerPatience, func() { _ = session.Close() }).Stop()
 	}
 	answers := 0

@@ -19,7 +19,9 @@ type Config struct {
 	// running executable, and without that, the executable itself.
 	GuestPath string
 	// Cgroup is a cgroup that is delegated to the user, as a path from the root of the
-	// hierarchy. The default is the process's own, or the nearest that it may write to.
+	// hierarchy. The default is the process's own. Under cgroup v2, a process that is
+	// alone in it moves to a leaf below it, for good. If it has company, sandboxes go
+	// below the nearest ancestor that will do, outside the limits of its own group.
 	Cgroup string
 	// RefreshImages looks an image's tag up each time. By default a tag keeps the
 	// meaning that it had when it was first used.
