@@ -5,10 +5,12 @@ import (
 	"bytes"
 	"compress/zlib"
 	"crypto/sha1"
+	"crypto/sha256"
 	"encoding/ascii85"
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
+	"hash"
 	"io"
 	"strconv"
 	"strings"
@@ -31,7 +33,10 @@ type binaryHunk struct {
 
 // blobID returns git's name for a content.
 func blobID(data []byte) string {
-	h := sha1.New()
+	return hashBlob(sha1.New(), data)
+}
+
+func hashBlob(h hash.Hash, data []byte) string {
 	h.Write(fmt.Appendf(nil, "blob %d\x00", len(data)))
 	h.Write(data)
 	return hex.EncodeToString(h.Sum(nil))
@@ -39,7 +44,7 @@ func blobID(data []byte) string {
 
 // hasID reports whether an id from an index line, which may be cut short, names the content.
 func hasID(data []byte, id string) bool {
-	return len(id) >= 7 && strings.HasPrefix(blobID(data), id)
+	return len(id) >= 7 && (strings.HasPrefix(blobID(data), id) || strings.HasPrefix(hashBlob(sha256.New(), data), id))
 }
 
 // isBinary is git's test.

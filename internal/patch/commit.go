@@ -32,7 +32,11 @@ func (t *tree) commit(ctx context.Context, j journal, prepare func(context.Conte
 	tx := &transaction{tree: t, journal: j, swaps: map[*node]swap{}}
 	nodes := t.sorted()
 	tx.describe(nodes)
+	if !tx.journal.withinLimits() {
+		return fmt.Errorf("%w: it involves too many files and folders to be taken back, so split it", ErrLimit)
+	}
 	err := tx.run(ctx, nodes, prepare)
+	ctx = context.WithoutCancel(ctx) // the files must end up all changed or all as they were
 	if err != nil {
 		// The last rename may have happened, and only its answer been lost.
 		if lost := steadily(ctx, func(ctx context.Context) error { return exists(ctx, t.Log, doneJournal) }); lost == nil {
@@ -76,7 +80,7 @@ func (tx *transaction) describe(nodes []*node) {
 		}
 		s := swap{Path: []byte(n.path), Spare: []byte(path.Join(folder, fmt.Sprint(sparePrefix, token, "-", i))), Existed: n.before != nil}
 		if n.after != nil {
-			s.SHA256 = digest(n.after.Data)
+			s.SHA256, s.Size = digest(n.after.Data), len(n.after.Data)
 		}
 		tx.swaps[n], j.Swaps = s, append(j.Swaps, s)
 	}

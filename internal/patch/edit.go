@@ -62,7 +62,7 @@ func (t *text) agrees(h *hunk, at, size int) (agrees bool) {
 
 // edit applies a section's hunks to a file's content. Exact says that the diff was
 // made from this very content, so that it is right about every byte.
-func edit(s *section, content string, exact bool, budget *int) (string, error) {
+func edit(s *section, content string, exact bool, steps *budget) (string, error) {
 	separator := "\n"
 	if !s.unified && !strings.Contains(content, "\n") && strings.Contains(content, "\r") {
 		separator = "\r"
@@ -76,7 +76,7 @@ func edit(s *section, content string, exact bool, budget *int) (string, error) {
 		content, marked = strings.CutPrefix(content, bom)
 	}
 	old := splitText(content, separator)
-	fits, err := (&locator{lines: old.lines, budget: budget}).place(s.hunks)
+	sites, err := (&locator{passage{lines: old.lines}, steps}).place(s.hunks)
 	if err != nil {
 		return "", err
 	}
@@ -90,9 +90,9 @@ func edit(s *section, content string, exact bool, budget *int) (string, error) {
 	}
 	open := len(old.ends) > 0 && old.ends[len(old.ends)-1] == ""
 	for i := range s.hunks {
-		h, at := &s.hunks[i], fits[i].places[0]
+		h, at := &s.hunks[i], sites[i].at
 		// A diff that shows the file's line ends means those of its new lines too.
-		literal := s.unified && (exact && !s.converted || old.agrees(h, at, fits[i].size))
+		literal := s.unified && (exact && !s.converted || old.agrees(h, at, sites[i].size))
 		replaced := -1 // the line that the next added one stands in for
 		for _, line := range h.lines {
 			switch line.kind {
@@ -120,7 +120,7 @@ func edit(s *section, content string, exact bool, budget *int) (string, error) {
 				out.add(line.text, end)
 			}
 		}
-		if (h.oldOpen || h.newOpen) && fits[i].places[0]+fits[i].size == len(old.lines) {
+		if (h.oldOpen || h.newOpen) && sites[i].at+sites[i].size == len(old.lines) {
 			open = h.newOpen
 		}
 	}

@@ -25,17 +25,20 @@ func listLines(places []int) string {
 	return strings.Join(numbers, ", ")
 }
 
-func (l *locator) mismatch(h *hunk, c cursor) error {
-	return fmt.Errorf("%w: the hunk at line %d of the patch %s", ErrMismatch, h.line, l.whyNot(h, c))
+func (l *locator) mismatch(h *target, c cursor, early []int) error {
+	return fmt.Errorf("%w: the hunk at line %d of the patch %s", ErrMismatch, h.line, l.whyNot(h, c, early))
 }
 
-func (l *locator) whyNot(h *hunk, c cursor) string {
-	old := h.old()
-	old = old[:len(old)-h.spare]
+func (l *locator) whyNot(h *target, c cursor, early []int) string {
+	const order = "before the end of the previous hunk, at line %s: put hunks in the file's order, without overlap"
+	if early != nil {
+		return fmt.Sprintf("belongs "+order, listLines(early))
+	}
+	old := h.old.lines
 	if _, found := l.anchored(h.anchors, c.end); !found && (len(h.anchors) > 1 || len(old) == 0) {
 		for _, anchor := range h.anchors {
 			if len(l.anchorLines(anchor)) == 0 {
-				return fmt.Sprintf("has the anchor %s, which is not in the file%s", excerpt(anchor), l.nearest([]string{anchor}))
+				return fmt.Sprintf("has the anchor %s, which is not in the file%s", excerpt(anchor), l.nearest(&passage{lines: []string{anchor}}))
 			}
 		}
 		return "has anchors that are in another order in the file"
@@ -43,22 +46,22 @@ func (l *locator) whyNot(h *hunk, c cursor) string {
 	if len(old) == 0 {
 		return fmt.Sprintf("has no context, and its place is before the previous hunk or beyond the file's %d lines", len(l.lines))
 	}
-	places := l.all(mapLines(old, loosest), 0, loosest)
+	places := l.all(l.keysOf(&h.old, loosest), 0, loosest)
 	switch {
 	case len(places) == 0:
-		return "matches no lines" + l.nearest(old)
+		return "matches no lines" + l.nearest(&h.old)
 	case places[len(places)-1] < c.changed:
-		return fmt.Sprintf("fits only before the end of the previous hunk, at line %s: put hunks in the file's order, without overlap", listLines(places))
+		return fmt.Sprintf("fits only "+order, listLines(places))
 	}
 	return fmt.Sprintf("fits only before its anchor, at line %s", listLines(places))
 }
 
-// nearest shows the part of the file that is most like old, and its first difference.
-func (l *locator) nearest(old []string) string {
+// nearest shows the part of the file that is most like a passage, and its first difference.
+func (l *locator) nearest(p *passage) string {
 	if len(l.lines) == 0 {
 		return "; the file is empty"
 	}
-	want, keys := mapLines(old, loosest), l.keysAt(loosest)
+	old, want, keys := p.lines, l.keysOf(p, loosest), l.keysOf(&l.passage, loosest)
 	// A sample of a long hunk is enough to find its place.
 	sample := want[:min(len(want), max(1, 1<<22/len(keys)), 40)]
 	best, bestScore := 0, -1

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path"
 	"slices"
 	"strings"
 )
@@ -15,6 +14,12 @@ import (
 const (
 	pendingJournal = "pending.json"
 	doneJournal    = "done.json"
+)
+
+// The most calls to the FS that carrying out a journal takes: for one file, and in all.
+const (
+	callsPerSwap = 10
+	maxMendCalls = 250000
 )
 
 // A journal says what a transaction is about to do. How far it got shows in the files.
@@ -34,14 +39,48 @@ type swap struct {
 	Path    []byte `json:"path"`
 	Spare   []byte `json:"spare"`
 	Existed bool   `json:"existed,omitempty"`
-	SHA256  []byte `json:"sha256,omitempty"` // of the new content, if there is any
+	// Of the new content, if there is any.
+	SHA256 []byte `json:"sha256,omitempty"`
+	Size   int    `json:"size,omitempty"`
 }
 
 func (s swap) staged() string { return string(s.Spare) + ".new" }
 func (s swap) aside() string  { return string(s.Spare) + ".old" }
 
+// withinLimits reports whether carrying out a journal is a bounded amount of work.
+// No other is ever written, so one that is not has been forged.
+func (j *journal) withinLimits() bool {
+	seen := map[string]bool{}
+	listed, distinct, content := 0, 0, 0
+	note := func(name string) {
+		for ; name != "" && !seen[name] && distinct <= maxNameBytes; name = folderOf(name) {
+			seen[name] = true
+			distinct += len(name)
+		}
+	}
+	folders := slices.Concat(j.Made, j.Removed, j.Spent)
+	for _, name := range folders {
+		listed += len(name)
+		note(string(name))
+	}
+	for _, s := range j.Swaps {
+		if s.Size < 0 || s.Size > MaxFileBytes || content > MaxTotalBytes {
+			return false
+		}
+		listed, content = listed+len(s.Path)+len(s.Spare), content+s.Size
+		note(string(s.Path))
+		note(folderOf(string(s.Spare)))
+	}
+	return len(seen) <= maxPaths && distinct <= maxNameBytes && listed <= 3*maxNameBytes && content <= MaxTotalBytes &&
+		len(seen)+2*len(folders)+callsPerSwap*len(j.Swaps) <= maxMendCalls
+}
+
+// folderOf returns what comes before a name's last slash.
+func folderOf(name string) string { return name[:max(strings.LastIndexByte(name, '/'), 0)] }
+
 // Recover takes back a transaction that was cut short, or tidies up after one that
-// had just succeeded. The other methods begin with it.
+// had just succeeded. The other methods begin with it. If the context ends, it stops
+// after the current step, and the next call goes on.
 func (w Workspace) Recover(ctx context.Context) error {
 	sizes, err := w.Log.List(ctx)
 	if err != nil {
@@ -54,7 +93,7 @@ func (w Workspace) Recover(ctx context.Context) error {
 		var j journal
 		err := w.readLog(ctx, name, maxJournalBytes, &j, &j.Format)
 		switch {
-		case errors.Is(err, errDamaged): // a journal is whole before any file is touched
+		case errors.Is(err, errDamaged), err == nil && !j.withinLimits(): // a journal is whole before any file is touched
 			err = w.Log.Remove(ctx, name)
 		case err != nil:
 		case name == doneJournal:
@@ -70,14 +109,23 @@ func (w Workspace) Recover(ctx context.Context) error {
 }
 
 // A mender carries out a journal, which may be forged. It touches nothing that is
-// outside the workspace or behind a link, and stops at the first failure.
+// outside the workspace or behind a link, and stops at the first failure, or
+// between two steps once its context has ended.
 type mender struct {
 	Workspace
-	ctx context.Context
-	err error
+	ctx     context.Context
+	err     error
+	folders map[string]bool // whether a name is a folder, and behind no link
+}
+
+func (w Workspace) mender(ctx context.Context) *mender {
+	return &mender{Workspace: w, ctx: ctx, folders: map[string]bool{"": true}}
 }
 
 func (m *mender) do(step func(context.Context) error) {
+	if m.err == nil {
+		m.err = m.ctx.Err()
+	}
 	if m.err == nil {
 		m.err = steadily(m.ctx, step)
 	}
@@ -85,24 +133,35 @@ func (m *mender) do(step func(context.Context) error) {
 
 // stat returns nil for a name that is missing or out of bounds, and whether its folder is within them.
 func (m *mender) stat(name string) (info *Info, reachable bool) {
-	parts := strings.Split(name, "/")
-	if len(name) > maxPathBytes || strings.Contains(name, "\x00") || slices.ContainsFunc(parts, func(p string) bool { return p == "" || p == "." || p == ".." }) {
+	if m.err != nil || len(name) > maxPathBytes || strings.Contains(name, "\x00") ||
+		slices.ContainsFunc(strings.Split(name, "/"), func(p string) bool { return p == "" || p == "." || p == ".." }) || !m.isFolder(folderOf(name)) {
 		return nil, false
 	}
-	for i := range parts {
-		if i > 0 && (info == nil || !info.Mode.IsDir()) {
-			return nil, false
-		}
-		info = nil
-		m.do(func(ctx context.Context) error {
-			found, err := m.FS.Lstat(ctx, path.Join(parts[:i+1]...))
-			if err == nil {
-				info = &found
-			}
-			return unlessMissing(err)
-		})
-	}
+	info = m.lstat(name)
 	return info, m.err == nil
+}
+
+func (m *mender) isFolder(name string) bool {
+	is, known := m.folders[name]
+	if !known {
+		if m.isFolder(folderOf(name)) {
+			info := m.lstat(name)
+			is = info != nil && info.Mode.IsDir()
+		}
+		m.folders[name] = is
+	}
+	return is
+}
+
+func (m *mender) lstat(name string) (info *Info) {
+	m.do(func(ctx context.Context) error {
+		found, err := m.FS.Lstat(ctx, name)
+		if err == nil {
+			info = &found
+		}
+		return unlessMissing(err)
+	})
+	return info
 }
 
 func (m *mender) hasFile(name string) bool {
@@ -125,7 +184,12 @@ func (m *mender) removeFile(name string) {
 func (m *mender) removeFolders(names [][]byte) {
 	for _, name := range slices.Backward(names) {
 		if info, _ := m.stat(string(name)); info != nil && info.Mode.IsDir() {
-			_ = steadily(m.ctx, func(ctx context.Context) error { return m.FS.Remove(ctx, string(name)) })
+			m.do(func(ctx context.Context) error {
+				if m.FS.Remove(ctx, string(name)) == nil {
+					m.folders[string(name)] = false
+				}
+				return nil
+			})
 		}
 	}
 }
@@ -139,14 +203,14 @@ func (m *mender) removeFromLog(names ...string) {
 // rollBack can itself be cut short and run again. It never replaces a file that
 // someone else has written: the old one then stays beside it, under its spare name.
 func (w Workspace) rollBack(ctx context.Context, j *journal) error {
-	m := &mender{Workspace: w, ctx: ctx}
+	m := w.mender(ctx)
 	for _, s := range j.Swaps {
 		name := string(s.Path)
 		if s.SHA256 == nil || m.hasFile(s.staged()) || s.Existed && !m.hasFile(s.aside()) || !m.hasFile(name) {
 			continue // the new file never took its place
 		}
 		m.do(func(ctx context.Context) error {
-			data, err := w.FS.Read(ctx, name, MaxFileBytes+1)
+			data, err := w.FS.Read(ctx, name, int64(s.Size)+1)
 			if err != nil || !bytes.Equal(digest(data), s.SHA256) {
 				return err
 			}
@@ -157,6 +221,7 @@ func (w Workspace) rollBack(ctx context.Context, j *journal) error {
 	for _, name := range j.Removed {
 		if m.isFree(string(name)) {
 			m.do(func(ctx context.Context) error { return w.FS.Mkdir(ctx, string(name)) })
+			m.folders[string(name)] = true
 		}
 	}
 	for _, s := range j.Swaps {
@@ -175,7 +240,7 @@ func (w Workspace) rollBack(ctx context.Context, j *journal) error {
 }
 
 func (w Workspace) finish(ctx context.Context, j *journal) error {
-	m := &mender{Workspace: w, ctx: ctx}
+	m := w.mender(ctx)
 	for _, s := range j.Swaps {
 		if s.Existed {
 			m.removeFile(s.aside())

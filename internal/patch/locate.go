@@ -1,88 +1,93 @@
 package patch
 
-import (
-	"fmt"
-	"slices"
-	"strings"
-	"unicode"
-)
-
-// tolerances are the ways to compare lines, strictest first.
-var tolerances = [...]func(string) string{
-	func(line string) string { return line },
-	func(line string) string { return strings.TrimRightFunc(line, unicode.IsSpace) },
-	strings.TrimSpace,
-	func(line string) string { return strings.TrimSpace(strings.Map(plainPunctuation, line)) },
-}
-
-const loosest = len(tolerances) - 1
-
-func plainPunctuation(r rune) rune {
-	switch {
-	case r < 0x80:
-	case r >= '\u2010' && r <= '\u2015', r == '\u2212':
-		return '-'
-	case r >= '\u2018' && r <= '\u201b':
-		return '\''
-	case r >= '\u201c' && r <= '\u201f':
-		return '"'
-	case unicode.Is(unicode.Zs, r):
-		return ' '
-	}
-	return r
-}
-
-var errSteps = fmt.Errorf("%w: finding its hunks takes too many comparisons, so split it", ErrLimit)
+import "slices"
 
 // A locator finds where hunks belong in the lines of a file.
 type locator struct {
-	lines  []string
-	keys   [len(tolerances)][]string // the lines under each tolerance, made on demand
-	budget *int
+	passage
+	*budget
+}
+
+// A target is a hunk that is being looked for.
+type target struct {
+	*hunk
+	old  passage // the lines that it expects, without the spare ones
+	lead int     // lines of context before its first change
 }
 
 // A cursor is what the earlier hunks say about the next.
 type cursor struct {
 	end     int  // of the last hunk
+	spare   int  // how many lines before end may have been mere spacing
 	changed int  // the end of its last change: the context after that can be shared
 	drift   int  // how far it was from where its header put it
+	anchor  int  // the line of the last anchor
 	pinned  bool // it changed nothing, and so served as an anchor
 }
 
-// A fit lists where a hunk's first size expected lines stand, at one tolerance.
+// A fit lists where a hunk's expected lines stand, at one tolerance.
 type fit struct {
-	places          []int
-	size, tolerance int
+	places, anchors []int
+	tolerance       int
+	// Without places, early is where the hunk's number or anchor puts it, out of order.
+	early []int
+	// Disputed places are not for the other hunks to settle.
+	disputed bool
 }
 
-// place returns the one fit of each hunk.
-func (l *locator) place(hunks []hunk) ([]fit, error) {
-	var c cursor
-	fits := make([]fit, len(hunks))
+// A site is the lines that a hunk stands on.
+type site struct{ at, size int }
+
+// place returns the one site of each hunk.
+func (l *locator) place(hunks []hunk) ([]site, error) {
+	targets := make([]target, len(hunks))
 	for i := range hunks {
-		h := &hunks[i]
+		h, old := &hunks[i], hunks[i].old()
+		lead := slices.IndexFunc(h.lines, func(line hunkLine) bool { return line.kind != ' ' })
+		targets[i] = target{h, passage{lines: old[:len(old)-h.spare]}, max(lead, 0)}
+	}
+	var c cursor
+	sites := make([]site, len(hunks))
+	for i := range targets {
+		h, rest := &targets[i], targets[i+1:]
 		f := l.find(h, c)
 		// A later place is ruled out if it leaves no room for the hunks that follow.
-		if len(f.places) > 1 && l.cost(hunks[i+1:], c.after(h, f.places[1], f.size)) > l.cost(hunks[i+1:], c.after(h, f.places[0], f.size)) {
+		if len(f.places) > 1 && !f.disputed && l.cost(rest, l.after(c, h, f, 1)) > l.cost(rest, l.after(c, h, f, 0)) {
 			f.places = f.places[:1]
 		}
-		switch {
-		case *l.budget < 0:
-			return nil, errSteps
-		case len(f.places) == 0:
-			return nil, l.mismatch(h, c)
-		case len(f.places) > 1:
-			return nil, ambiguous(h, f.places)
+		var err error
+		switch len(f.places) {
+		case 0:
+			err = l.mismatch(h, c, f.early)
+		case 1:
+			c = l.after(c, h, f, 0)
+			sites[i] = site{f.places[0], c.end - f.places[0]}
+		default:
+			err = ambiguous(h.hunk, f.places)
 		}
-		fits[i], c = f, c.after(h, f.places[0], f.size)
+		if l.err != nil {
+			return nil, l.err
+		}
+		if err != nil {
+			return nil, err
+		}
 	}
-	return fits, nil
+	return sites, nil
 }
 
-func (c cursor) after(h *hunk, at, size int) cursor {
-	next := cursor{end: at + size, changed: c.changed, pinned: h.count(' ') == len(h.lines)}
+// after returns the cursor once a hunk has taken the nth of its places.
+func (l *locator) after(c cursor, h *target, f fit, n int) cursor {
+	l.spend(len(h.lines))
+	at := f.places[n]
+	next := cursor{end: at + len(h.old.lines), changed: at, anchor: c.anchor, pinned: h.count(' ') == len(h.lines)}
+	if len(h.old.lines) > 0 && l.spaced(h, at) {
+		next.end, next.spare = next.end+h.spare, h.spare
+	}
 	if h.start >= 0 {
 		next.drift = at - h.start
+	}
+	if i, _ := slices.BinarySearch(f.anchors, at+1); i > 0 {
+		next.anchor = f.anchors[i-1]
 	}
 	for _, line := range h.lines {
 		if line.kind != '+' {
@@ -95,68 +100,123 @@ func (c cursor) after(h *hunk, at, size int) cursor {
 	return next
 }
 
-// cost says how badly hunks fit when each takes its first place.
-func (l *locator) cost(hunks []hunk, c cursor) (sum int) {
+// spaced reports whether the file has a hunk's spare empty lines after a place.
+func (l *locator) spaced(h *target, at int) bool {
+	end := at + len(h.old.lines)
+	if h.spare == 0 || end+h.spare > len(l.lines) || !l.spend(h.spare) {
+		return false
+	}
+	return !slices.ContainsFunc(l.keysOf(&l.passage, trimmed)[end:end+h.spare], func(key string) bool { return key != "" })
+}
+
+// cost says how badly hunks fit when each takes its first place, sharing no context if it can.
+func (l *locator) cost(hunks []target, c cursor) (sum int) {
 	for i := range hunks {
 		f := l.find(&hunks[i], c)
-		if len(f.places) == 0 {
+		if len(f.places) == 0 || f.places[0] < c.changed {
 			return (len(tolerances) + 1) * (len(hunks) + 1) * (len(hunks) - i)
 		}
-		if sum += f.tolerance; f.places[0] < c.end {
-			sum++
+		n, _ := slices.BinarySearch(f.places, c.end-c.spare)
+		if sum += f.tolerance; n == len(f.places) {
+			sum, n = sum+1, 0
 		}
-		c = c.after(&hunks[i], f.places[0], f.size)
+		c = l.after(c, &hunks[i], f, n)
 	}
 	return sum
 }
 
-func (l *locator) find(h *hunk, c cursor) fit {
-	old := h.old()
+func (l *locator) find(h *target, c cursor) fit {
 	anchors, found := l.anchored(h.anchors, c.end)
 	switch {
-	case *l.budget < 0 || !found && (len(h.anchors) > 1 || len(old) == h.spare):
+	case !l.spend(1) || !found && (len(h.anchors) > 1 || len(h.old.lines) == 0):
 		return fit{}
-	case len(old) == h.spare:
-		return fit{places: l.insertion(h, anchors, c)}
+	case len(h.old.lines) == 0:
+		return fit{places: l.insertion(h.hunk, anchors, c), anchors: anchors}
 	}
-	for _, from := range slices.Compact([]int{c.end, c.changed}) {
-		for _, size := range slices.Compact([]int{len(old), len(old) - h.spare}) {
-			if f := l.search(h, old[:size], anchors, from, c); len(f.places) > 0 {
-				return f
+	f := l.search(h, anchors, c)
+	f.anchors = anchors
+	return f
+}
+
+// search applies what may settle a choice of places: the end of the file, a line
+// number, anchors, and only then the empty lines after the hunk.
+func (l *locator) search(h *target, anchors []int, c cursor) fit {
+	if tail := len(l.lines) - len(h.old.lines); h.atEnd {
+		for t := range tolerances {
+			for _, at := range []int{tail - h.spare, tail} {
+				if at >= c.changed && (at == tail || l.spaced(h, at)) && l.matches(l.keysOf(&h.old, t), at, t) {
+					return fit{places: []int{at}, tolerance: t}
+				}
 			}
 		}
+	}
+	numbered, closeness := l.numbered(h, c)
+	for t := range tolerances {
+		switch {
+		case t == closeness && numbered < c.changed:
+			return fit{early: []int{numbered}}
+		case t == closeness:
+			return fit{places: []int{numbered}, tolerance: t}
+		}
+		want, starts := l.keysOf(&h.old, t), anchors
+		// The last hunk has left an anchor behind if its own came later.
+		if len(starts) > 0 && starts[0] < c.anchor {
+			if places := l.all(want, starts[0], t); len(places) > 0 && places[0] < c.anchor {
+				if starts = starts[1:]; len(starts) == 0 {
+					return fit{early: places[:1]}
+				}
+			}
+		}
+		places := c.narrow(h, l.all(want, c.changed, t), starts)
+		if len(places) == 0 {
+			continue
+		}
+		if numbered >= 0 { // the number says one place, and the white space another
+			places = append(places, numbered)
+			slices.Sort(places)
+			return fit{places: places, tolerance: t, disputed: true}
+		}
+		if spaced := slices.DeleteFunc(slices.Clone(places), func(at int) bool { return !l.spaced(h, at) }); len(spaced) > 0 {
+			places = spaced
+		}
+		return fit{places: places, tolerance: t}
 	}
 	return fit{}
 }
 
-// search applies what may settle a choice of places: the end of the file, a line
-// number, and anchors.
-func (l *locator) search(h *hunk, old []string, anchors []int, from int, c cursor) fit {
-	if tail := len(l.lines) - len(old); h.atEnd && tail >= from {
-		for t := range tolerances {
-			if l.matches(mapLines(old, t), tail, t) {
-				return fit{[]int{tail}, len(old), t}
-			}
-		}
-	}
+// numbered returns the place that a hunk's line number names and the strictest
+// tolerance under which it fits there, or -1 for both.
+func (l *locator) numbered(h *target, c cursor) (at, tolerance int) {
 	for t := range tolerances {
-		want := mapLines(old, t)
 		for _, at := range []int{h.start + c.drift, h.start} {
-			if h.start >= 0 && at >= from && l.matches(want, at, t) {
-				return fit{[]int{at}, len(old), t}
+			if h.start >= 0 && l.matches(l.keysOf(&h.old, t), at, t) {
+				return at, t
 			}
 		}
-		places := l.all(want, from, t)
-		if len(anchors) > 0 {
-			places = firstFrom(places, anchors)
-		} else if c.pinned {
-			places = places[:min(1, len(places))]
-		}
-		if len(places) > 0 {
-			return fit{places, len(old), t}
-		}
 	}
-	return fit{}
+	return -1, -1
+}
+
+// narrow keeps the places that the anchors and the last hunk allow. One that shares
+// only context with the last hunk is as likely as one after it.
+func (c cursor) narrow(h *target, places, anchors []int) []int {
+	first := func(places []int) []int {
+		if len(anchors) > 0 {
+			return firstFrom(places, anchors)
+		}
+		if c.pinned {
+			return places[:min(1, len(places))]
+		}
+		return places
+	}
+	end := c.end - c.spare
+	apart, _ := slices.BinarySearch(places, end)
+	later := first(places[apart:])
+	if len(later) == 0 {
+		return first(places)
+	}
+	sharing, _ := slices.BinarySearch(places, end-h.lead)
+	return slices.Concat(first(places[sharing:apart]), later)
 }
 
 // insertion places a hunk that has no context.
@@ -179,95 +239,4 @@ func (l *locator) insertion(h *hunk, anchors []int, c cursor) (places []int) {
 		return []int{c.end}
 	}
 	return []int{len(l.lines)}
-}
-
-// anchored returns the lines that a stack of anchors may lead to. Of those before
-// from, only the last counts: a hunk may be in the same function as the one before it.
-func (l *locator) anchored(anchors []string, from int) (places []int, found bool) {
-	for i, anchor := range anchors {
-		lines := l.anchorLines(anchor)
-		if i > 0 {
-			for j := range places {
-				places[j]++
-			}
-			lines = firstFrom(lines, places)
-		}
-		if places = lines; len(places) == 0 {
-			return nil, false
-		}
-	}
-	ahead, _ := slices.BinarySearch(places, from)
-	return places[max(ahead-1, 0):], true
-}
-
-// anchorLines finds an anchor as a whole line, or else as the start or a part of one.
-func (l *locator) anchorLines(anchor string) (places []int) {
-	// Indentation is left out, since models do not reliably put it after "@@ ".
-	for _, t := range []int{loosest - 1, loosest} {
-		if places = l.all(mapLines([]string{anchor}, t), 0, t); len(places) > 0 {
-			return places
-		}
-	}
-	anchor = tolerances[loosest](anchor)
-	for at, line := range l.keysAt(loosest) {
-		if *l.budget -= 1 + len(line)/16; *l.budget < 0 {
-			break
-		}
-		if start := strings.Index(line, anchor); start >= 0 && !withinWord(line, start) && !withinWord(line, start+len(anchor)) {
-			places = append(places, at)
-		}
-	}
-	return places
-}
-
-func withinWord(line string, at int) bool {
-	isWord := func(c byte) bool { return c == '_' || c >= 0x80 || unicode.In(rune(c), unicode.Letter, unicode.Digit) }
-	return at > 0 && at < len(line) && isWord(line[at-1]) && isWord(line[at])
-}
-
-// firstFrom returns the first place at or after each start. All lists ascend.
-func firstFrom(places, starts []int) (first []int) {
-	for _, start := range starts {
-		if i, _ := slices.BinarySearch(places, start); i < len(places) {
-			first = append(first, places[i])
-		}
-	}
-	return slices.Compact(first)
-}
-
-func (l *locator) all(want []string, from, tolerance int) (places []int) {
-	for at := from; at+len(want) <= len(l.lines) && *l.budget >= 0; at++ {
-		if l.matches(want, at, tolerance) {
-			places = append(places, at)
-		}
-	}
-	return places
-}
-
-func (l *locator) matches(want []string, at, tolerance int) bool {
-	if at < 0 || at+len(want) > len(l.lines) {
-		return false
-	}
-	keys := l.keysAt(tolerance)[at:]
-	for i, line := range want {
-		if *l.budget -= 1 + len(line)/256; keys[i] != line {
-			return false
-		}
-	}
-	return true
-}
-
-func (l *locator) keysAt(tolerance int) []string {
-	if l.keys[tolerance] == nil {
-		l.keys[tolerance] = mapLines(l.lines, tolerance)
-	}
-	return l.keys[tolerance]
-}
-
-func mapLines(lines []string, tolerance int) []string {
-	keys := make([]string, len(lines))
-	for i, line := range lines {
-		keys[i] = tolerances[tolerance](line)
-	}
-	return keys
 }

@@ -91,11 +91,14 @@ func (w Workspace) Apply(ctx context.Context, patch string) (*Entry, error) {
 		return nil, err
 	}
 	// What cannot be dropped now is dropped after the next patch.
-	m := &mender{Workspace: w, ctx: ctx}
+	m, dropped := w.mender(ctx), 0
 	size := int64(len(entry) + len(record))
 	for i, id := range slices.Backward(ids) {
 		if size += min(sizes[entryName(id)], maxLogBytes) + min(sizes[recordName(id)], maxLogBytes); size > maxLogBytes || len(ids)-i >= maxEntries {
 			m.removeFromLog(recordName(id), entryName(id))
+			if dropped++; dropped == maxEntries { // only a forged log has more
+				break
+			}
 		}
 	}
 	return e, nil

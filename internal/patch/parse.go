@@ -21,6 +21,7 @@ type section struct {
 	// The rest is for unified diffs.
 	unified      bool
 	other        string      // the second name of a plain diff, of which either may be meant
+	written      []string    // its names as they stand, unless they are surely git's a/ and b/
 	copies       bool        // dest is made, and path stays
 	link         bool        // the file is a symbolic link
 	mode         fs.FileMode // 0o644 or 0o755, if the diff sets one
@@ -117,6 +118,9 @@ func readRange(line string) (start, oldCount, newCount int, ok bool) {
 type reader struct {
 	lines []string
 	at    int
+	// For unified diffs: whether a code fence is open, and what became of the last hunk's counts.
+	fenced bool
+	counts counts
 }
 
 func (r *reader) more() bool { return r.at < len(r.lines) }
@@ -138,11 +142,20 @@ func parse(patch string) ([]section, error) {
 		return nil, fmt.Errorf("%w: it may have %d MiB and %d lines", ErrLimit, MaxPatchBytes>>20, maxLines)
 	}
 	r := &reader{lines: strings.Split(strings.TrimSuffix(strings.TrimPrefix(patch, bom), "\n"), "\n")}
+	stray := -1 // a hunk before the first file
 	for ; r.more(); r.at++ {
 		line := r.peek(0)
 		isV4A := strings.HasSuffix(strings.TrimSpace(line), beginPatch) && !strings.HasPrefix(line, "Subject:")
 		if !isV4A && !r.atFileHeader() {
+			r.fenced = r.fenced != isFence(line)
+			if stray < 0 && strings.HasPrefix(line, "@@") {
+				stray = r.at
+			}
 			continue
+		}
+		if stray >= 0 && !isV4A {
+			r.at = stray
+			return nil, r.errorf(`a hunk must come right after its file's "--- OLD" and "+++ NEW" lines`)
 		}
 		converted := strings.HasSuffix(r.lines[r.at], "\r")
 		if converted {

@@ -126,7 +126,7 @@ func (w Workspace) plan(ctx context.Context, patch string) (*tree, []Change, err
 	if err != nil {
 		return nil, nil, err
 	}
-	p := &planner{tree: newTree(w), budget: maxSteps}
+	p := &planner{tree: newTree(w), budget: budget{ctx: ctx}}
 	changes := make([]Change, len(sections))
 	for i, s := range sections {
 		if i == 0 || s.commit != sections[i-1].commit {

@@ -14,6 +14,9 @@ import (
 
 const twins = "class A:\n    def run():\n        x\nclass B:\n    def run():\n        x\n"
 
+// Only the second x = 1 has an empty line after it.
+const spacedTwins = "def a():\n    x = 1\n    return\ndef b():\n    x = 1\n\n"
+
 // edits are patches of the one file f.
 var edits = []struct{ name, before, patch, after string }{
 	{"context", "a\nb\nc\n", update("@@\n a\n-b\n+B\n c\n"), "a\nB\nc\n"},
@@ -36,6 +39,14 @@ var edits = []struct{ name, before, patch, after string }{
 	{"emptied file", "a\n", update("-a\n"), ""},
 	{"empty context line", "a\n\nb\n", update(" a\n\n-b\n+B\n"), "a\n\nB\n"},
 	{"spacing between hunks", "a\nb\nc\n", update("\n@@\n-a\n+A\n\n@@\n-c\n+C\n\n"), "A\nb\nC\n"},
+	{"spacing yields to an anchor", spacedTwins, update("@@ def a():\n-    x = 1\n+    x = 2\n\n"), strings.Replace(spacedTwins, "1", "2", 1)},
+	{"spacing yields to a number", spacedTwins, update("@@ -2 +2 @@\n-    x = 1\n+    x = 2\n\n"), strings.Replace(spacedTwins, "1", "2", 1)},
+	{"spacing yields to context as an anchor", spacedTwins, update(" def a():\n@@\n-    x = 1\n+    x = 2\n\n"), strings.Replace(spacedTwins, "1", "2", 1)},
+	{"spacing yields to the end of the file", "x\n\nx\n", update("-x\n+y\n\n*** End of File\n"), "x\n\ny\n"},
+	{"spacing yields to an exact match", "x\n x\n\n", update("-x\n+y\n\n"), "y\n x\n\n"},
+	{"spacing settles", "x\nx\n\nx\n", update("-x\n+y\n\n"), "x\ny\n\nx\n"},
+	{"spacing extends", "f\n\ng\n", update(" f\n\n@@\n+n\n"), "f\n\nn\ng\n"},
+	{"exact shared context beats loose", "a\nb\nc\n b\nc\n", update("-a\n+A\n b\n@@\n b\n-c\n+C\n"), "A\nb\nC\n b\nc\n"},
 	{"white space", "  a \n\tb\n", update(" a\n-b\n+B\n"), "  a \nB\n"},
 	{"exact beats loose", " x\nx\n", update("-x\n+y\n"), " x\ny\n"},
 	{"typography", "“a” – b\u00a0c\nd\n", update(" \"a\" - b c\n-d\n+‘e’\n"), "“a” – b\u00a0c\n‘e’\n"},
@@ -56,6 +67,9 @@ var edits = []struct{ name, before, patch, after string }{
 	{"diff", "a\nb\n", unified("@@ -1,2 +1,2 @@\n a\n-b\n+B\n"), "a\nB\n"},
 	{"diff: number settles", "x\nx\nx\n", unified("@@ -2 +2 @@\n-x\n+y\n"), "x\ny\nx\n"},
 	{"diff: drift settles", "0\na\nx\nx\n", unified("@@ -1 +1 @@\n-a\n+A\n@@ -3 +3 @@\n-x\n+y\n"), "0\nA\nx\ny\n"},
+	{"diff: shared context", "a\nb\nc\nd\ne\n-\nc\nd\ne\n", unified("@@ -1,3 +1,3 @@\n a\n-b\n+B\n c\n@@ -3,3 +3,3 @@\n c\n-d\n+D\n e\n"), "a\nB\nc\nD\ne\n-\nc\nd\ne\n"},
+	{"diff: fences as context", "```\na\n", "```diff\n" + unified("@@ -1,2 +1,2 @@\n ```\n-a\n+b\n") + "```\n", "```\nb\n"},
+	{"diff: two fences", "a\n", "```diff\n" + unified("@@ -1,5 +1,5 @@\n-a\n+b\n") + "```\nThen:\n```diff\n" + unified("@@\n-b\n+c\n") + "```\n", "c\n"},
 	{"diff: wrong numbers", "a\nb\n\nc\n", unified("@@ -70,1 +70,1 @@\n-b\n+B\n\n-c\n+C\n"), "a\nB\n\nC\n"},
 	{"diff: counts too high", "a\n", unified("@@ -1,2 +1,2 @@\n-a\n+b\n") + unified("@@ -1,9 +1,9 @@\n-b\n+c"), "c\n"},
 	{"diff: no numbers", "a\n", "Try this:\n```diff\n" + unified("@@ ... @@\n-a\n+b\n") + "```\n- it renames a\n", "b\n"},

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/sha1"
 	"fmt"
 	"io/fs"
 	"path"
@@ -17,7 +16,7 @@ var errExists = fmt.Errorf("%w: update it, or delete it first", ErrExists)
 // A planner applies sections, in order, to a tree in memory.
 type planner struct {
 	tree   *tree
-	budget int
+	budget budget
 	// Git copies from a file as it was before the commit, whatever else the commit does to it.
 	base map[*node]*File
 }
@@ -36,7 +35,8 @@ func (p *planner) beginCommit(sections []section) {
 }
 
 func (p *planner) apply(ctx context.Context, s section) (Change, error) {
-	if err := p.choose(ctx, &s); err != nil {
+	p.choose(ctx, &s)
+	if err := p.checkName(ctx, &s); err != nil {
 		return Change{}, err
 	}
 	// An edit goes through a link to its file, unless the diff is of the link itself.
@@ -109,28 +109,47 @@ func (p *planner) set(n *node, file *File) {
 
 // choose picks the file that a plain diff means by its two names: old/x and new/x
 // mean x, and x.orig and x mean x.
-func (p *planner) choose(ctx context.Context, s *section) error {
+func (p *planner) choose(ctx context.Context, s *section) {
 	if s.other == "" || s.other == s.path {
-		return nil
+		return
 	}
 	names := []string{s.path, s.other}
 	slices.SortStableFunc(names, func(a, b string) int { return len(path.Base(a)) - len(path.Base(b)) })
 	common := commonName(s.path, s.other)
 	if s.op == Add {
 		s.path = cmp.Or(common, s.other)
-		return nil
+		return
 	}
 	if common != "" {
 		names = slices.Insert(names, 0, common)
 	}
-	s.path = names[0]
-	for _, name := range names {
-		if n, err := p.tree.file(ctx, name, false); err == nil && n.after != nil {
-			s.path = name
-			break
+	s.path = names[max(0, slices.IndexFunc(names, func(name string) bool { return p.existing(ctx, name) != nil }))]
+}
+
+// checkName refuses a name without its first folder if the name as written is another file.
+func (p *planner) checkName(ctx context.Context, s *section) error {
+	if s.op == Add || len(s.written) == 0 || slices.Contains(s.written, s.path) {
+		return nil
+	}
+	chosen := p.existing(ctx, s.path)
+	for _, name := range s.written {
+		if n := p.existing(ctx, name); chosen != nil && n != nil && n != chosen {
+			return fmt.Errorf(`%w: it may mean %s or %s: name the file with a "diff --git a/PATH b/PATH" line`, ErrAmbiguous, quotePath(chosen.path), quotePath(n.path))
 		}
 	}
 	return ctx.Err()
+}
+
+// existing returns the node of a name at which there is a file, even one that cannot be read.
+func (p *planner) existing(ctx context.Context, name string) *node {
+	n, err := p.tree.file(ctx, name, false)
+	if err == nil && n.after != nil {
+		return n
+	}
+	if n = p.tree.nodes[path.Clean(name)]; err != nil && n != nil && n.info != nil && !n.isFolder() {
+		return n
+	}
+	return nil
 }
 
 // rewrite returns what a section makes of a file, which is nil if it is to be added.
@@ -150,13 +169,15 @@ func (p *planner) rewrite(s *section, old *File) (*File, error) {
 	var err error
 	switch {
 	case s.binary != nil:
-		if !adding && !exact && len(s.oldID) <= 2*sha1.Size {
+		if !adding && !exact {
 			return nil, fmt.Errorf("%w: the binary diff was made from another version of the file", ErrMismatch)
 		}
 		next.Data, err = s.binary.apply(old.Data)
 	case adding:
 		content, err = newContent(s)
 		next.Data = []byte(content)
+	case s.hunks == nil && s.op == Delete && s.unified && !exact && len(old.Data) > 0:
+		return nil, fmt.Errorf("%w: the file has content that the diff does not show, and no index line vouches for it", ErrMismatch)
 	case s.hunks == nil:
 	case !exact && isBinary(old.Data):
 		return nil, fmt.Errorf("%w: the file is binary or UTF-16, and hunks are for UTF-8 and the like", ErrMismatch)

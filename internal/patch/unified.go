@@ -6,7 +6,6 @@ import (
 )
 
 var (
-	mailStart = regexp.MustCompile(`^From [0-9a-f]{40,64} `)
 	indexLine = regexp.MustCompile(`^([0-9a-f]+)\.\.([0-9a-f]+)(?: (\d+))?$`)
 	// diff -N dates a missing file at the start of 1970, in the local zone.
 	epoch = regexp.MustCompile(`\t(1970-01-01|1969-12-31) \d\d:\d\d:00(\.0+)? `)
@@ -21,40 +20,22 @@ func (r *reader) atNames(ahead int) bool {
 	return strings.HasPrefix(r.peek(ahead), "--- ") && strings.HasPrefix(r.peek(ahead+1), "+++ ") && strings.HasPrefix(r.peek(ahead+2), "@@")
 }
 
-// unified reads a diff from its first file on. It skips the text between files,
-// unless that looks like a part of the diff which would be lost.
+// unified reads a diff from its first file on.
 func (r *reader) unified() ([]section, error) {
 	var sections []section
-	commit, prose := 0, false
-	skipped := -1 // the first line since the last file that was not understood
-	for r.more() && len(sections) <= maxSections {
-		line := r.peek(0)
-		switch {
-		case r.atFileHeader():
-			s, err := r.file()
-			if err != nil {
-				return nil, err
-			}
-			s.commit, prose, skipped = commit, false, -1
-			sections = append(sections, s)
-			continue
-		case mailStart.MatchString(line):
-			commit, prose = commit+1, true
-		case line == "-- " || strings.HasPrefix(line, "```"):
-			prose = true
-		case strings.HasPrefix(line, "Binary files "):
-			return nil, r.noBinaryData()
-		case strings.HasPrefix(line, "diff --cc "), strings.TrimSpace(line) == beginPatch:
-			return nil, r.errorf("%s cannot be part of a unified diff", excerpt(line))
-		case strings.HasPrefix(line, "@@") || !prose && (strings.HasPrefix(line, "+") || strings.HasPrefix(line, "-")):
-			if skipped >= 0 {
-				r.at = skipped
-			}
-			return nil, r.errorf(`%s is in no hunk: a hunk starts with "@@", and each of its lines with a space, "-" or "+"`, excerpt(r.peek(0)))
-		case skipped < 0 && line != "":
-			skipped = r.at
+	for commit := 0; r.more() && len(sections) <= maxSections; {
+		r.counts = countsMet
+		s, err := r.file()
+		if err != nil {
+			return nil, err
 		}
-		r.at++
+		s.commit = commit
+		sections = append(sections, s)
+		mails, err := r.skipText()
+		if err != nil {
+			return nil, err
+		}
+		commit += mails
 	}
 	return sections, nil
 }
@@ -88,7 +69,7 @@ func (r *reader) file() (section, error) {
 		if old, next := headerName(r.peek(0)), headerName(r.peek(1)); extended && s.path != "" && !strings.HasSuffix(old, s.path) && !strings.HasSuffix(next, s.path) {
 			return s, nil
 		}
-		s.name(r.peek(0), r.peek(1))
+		s.name(r.peek(0), r.peek(1), isGit)
 		r.at += 2
 	case r.peek(0) == "GIT binary patch":
 		var err error
@@ -158,7 +139,7 @@ func (r *reader) gitHeaders(s *section) error {
 }
 
 // name takes what the "---" and "+++" lines add to git's headers.
-func (s *section) name(oldLine, newLine string) {
+func (s *section) name(oldLine, newLine string, isGit bool) {
 	old, next := headerName(oldLine), headerName(newLine)
 	switch {
 	case s.op != Update:
@@ -166,6 +147,10 @@ func (s *section) name(oldLine, newLine string) {
 		s.op = Add
 	case next == devNull || epoch.MatchString(newLine) && !epoch.MatchString(oldLine):
 		s.op = Delete
+	}
+	prefixed := (old == devNull || strings.HasPrefix(old, "a/")) && (next == devNull || strings.HasPrefix(next, "b/"))
+	if s.op != Move && (!isGit || !prefixed) {
+		s.written = []string{old, next}
 	}
 	switch {
 	case s.path != "":
@@ -190,12 +175,15 @@ func (r *reader) hunk(s *section) {
 		for _, line := range r.lines[r.at : r.at+size] {
 			h.add(line)
 		}
-		r.at, h.spare = r.at+size, 0
+		r.at, h.spare, r.counts = r.at+size, 0, countsMet
 	} else {
 		for r.more() && !r.atNames(0) && h.add(r.lines[r.at]) {
 			r.at++
 		}
 		s.short = counted && missing && !r.more()
+		if r.counts = countsUnknown; counted && missing {
+			r.counts = countsUnmet
+		}
 	}
 	for r.more() && r.peek(0) == "" {
 		r.at++
