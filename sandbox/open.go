@@ -109,7 +109,9 @@ func Open(ctx context.Context, backend Backend, c Config) (_ *Sandbox, err error
 		return nil, err
 	}
 	if from.kept {
-		s.recoverPatch(ctx)
+		if s.recoverPatch(ctx); ctx.Err() != nil { // half of a patch may be left
+			return nil, context.Cause(ctx)
+		}
 		s.snaps.stale = true
 	}
 	if err := f.finish(ctx); err != nil {
