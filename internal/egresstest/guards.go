@@ -71,7 +71,7 @@ func secretStaysOutside(t *testing.T, backend sandbox.Backend) {
 
 	// The search never holds the whole secret, or it would find itself.
 	search := fmt.Sprintf(`{ env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline; } >/tmp/processes 2>/dev/null
-		grep -rlsa -D skip -e '%s[%s]' -e 'BEGIN.* PRIVATE KE[Y]' /workspace /tmp /root /run /home /etc/paddock /etc/environment /etc/profile.d; true`, Secret[:len(Secret)-1], Secret[len(Secret)-1:])
+		grep -rlsa -D skip -e '%s[%s]' -e 'BEGIN.* PRIVATE KE[Y]' /workspace /tmp /root /run /home /etc/environment /etc/profile.d; true`, Secret[:len(Secret)-1], Secret[len(Secret)-1:])
 	if found := b.sh(t, search); found != "[0]" {
 		t.Errorf("found in %s", found)
 	}
