@@ -223,3 +223,17 @@ func TestGrownWorkerIsNotKeptAfterItsRunIsAbandoned(t *testing.T) {
 	wantCode(t, err, script.CodeLimit, "")
 	testkit.Eventually(t, "no worker is left", func() bool { return len(workers()) == 0 })
 }
+
+// This is for the race detector: the worker's handshake is still being read.
+func TestRunIsCanceledWhileItsWorkerStarts(t *testing.T) {
+	for i := range 12 {
+		runner := newRunner(t, script.Config{})
+		ctx, cancel := context.WithTimeout(t.Context(), time.Duration(i+1)*time.Millisecond)
+		_, err := runner.Run(ctx, script.Request{Source: `for (;;) {}`})
+		cancel()
+		if !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("got %v", err)
+		}
+		runner.Close()
+	}
+}

@@ -151,7 +151,9 @@ func (p *Pool) Resume(ctx context.Context, w *Worker) error {
 
 // Release returns w. Unless it is sound, with no run in it, it is killed.
 func (p *Pool) Release(w *Worker, sound bool) {
-	w.Conn.Rest()
+	if sound { // any other may still be reading its handshake
+		w.Conn.Rest()
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.held--
