@@ -4,12 +4,13 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
+
+	"github.com/paddock-sandbox/paddock/internal/statedir"
 )
 
 const recordVersion = 1
@@ -54,18 +55,11 @@ func (d *description) sound() bool {
 }
 
 func (r record) save(path string) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	f, err := os.CreateTemp(filepath.Dir(path), ".new-")
+	data, err := json.Marshal(r)
 	if err != nil {
 		return err
 	}
-	defer os.Remove(f.Name())
-	if err := errors.Join(json.NewEncoder(f).Encode(r), f.Close()); err != nil {
-		return err
-	}
-	return os.Rename(f.Name(), path)
+	return statedir.Replace(path, append(data, '\n'))
 }
 
 // A temporary is a file that, where the system allows, has no name, so that not
