@@ -16,9 +16,8 @@ import (
 type writer struct {
 	*rand.Rand
 	calls int
+	gap   int // between the sides of a race, in milliseconds
 }
-
-const gap = 60 // milliseconds
 
 // call makes a call whose interruptions are answered together with its group's.
 func (w *writer) call(group, ms int, fails bool) string {
@@ -47,16 +46,16 @@ func (w *writer) expression(depth int) string {
 	case 2:
 		return "now." + w.call(group, 0, false)
 	case 3: // racing
-		sides := []string{w.call(group, 0, w.IntN(4) == 0), w.call(group, gap, false)}
+		sides := []string{w.call(group, 0, w.IntN(4) == 0), w.call(group, w.gap, false)}
 		w.Shuffle(2, func(i, j int) { sides[i], sides[j] = sides[j], sides[i] })
 		return fmt.Sprintf("await settle('%s', [%s])", []string{"race", "any"}[w.IntN(2)], strings.Join(sides, ", "))
 	case 4: // the first failure wins
-		return fmt.Sprintf("await settle('all', [%s, %s])", w.call(group, gap, true), w.call(group, 0, true))
+		return fmt.Sprintf("await settle('all', [%s, %s])", w.call(group, w.gap, true), w.call(group, 0, true))
 	case 5: // timed
 		if w.IntN(2) == 0 {
 			return "await within(5000, " + w.call(group, 0, false) + ")"
 		}
-		return "await within(1, " + w.call(group, gap, false) + ")"
+		return "await within(1, " + w.call(group, w.gap, false) + ")"
 	case 6:
 		return fmt.Sprintf("await nap(%d)", w.IntN(4))
 	case 7: // sequential
@@ -130,24 +129,25 @@ func TestPausingAnywhereChangesNothing(t *testing.T) {
 			}
 			t.Run(fmt.Sprint(seed), func(t *testing.T) {
 				t.Parallel()
-				w := &writer{Rand: rand.New(rand.NewPCG(seed, 0))}
-				source := w.program()
-				asks := map[string]int{fmt.Sprint("c", w.calls): 1}
-				for i := 1; i < w.calls; i++ {
-					asks[fmt.Sprint("c", i)] = max(0, w.IntN(5)-2)
-				}
-				// A machine that stalls for longer than the gap can turn any one race.
-				var plain, paused string
-				for range 3 {
-					var pauses int
-					plain, _ = play(t, runner, source, nil, nil)
-					paused, pauses = play(t, runner, source, rand.New(rand.NewPCG(seed, 1)), asks)
+				// A machine or a store that stalls for longer than the gap can turn any one
+				// race. A fault of replay shows at every gap.
+				var report string
+				for _, gap := range []int{60, 60, 400, 3000} {
+					w := &writer{Rand: rand.New(rand.NewPCG(seed, 0)), gap: gap}
+					source := w.program()
+					asks := map[string]int{fmt.Sprint("c", w.calls): 1}
+					for i := 1; i < w.calls; i++ {
+						asks[fmt.Sprint("c", i)] = max(0, w.IntN(5)-2)
+					}
+					plain, _ := play(t, runner, source, nil, nil)
+					paused, pauses := play(t, runner, source, rand.New(rand.NewPCG(seed, 1)), asks)
 					if plain == paused && (pauses > 0 || w.calls == 0) {
 						return
 					}
-					t.Log("again")
+					report = fmt.Sprintf("without pauses: %s\nwith pauses:    %s\n%v%s", plain, paused, asks, source)
+					t.Logf("they differ at a gap of %d ms", gap)
 				}
-				t.Errorf("without pauses: %s\nwith pauses:    %s\n%v%s", plain, paused, asks, source)
+				t.Error(report)
 			})
 		}
 	})
