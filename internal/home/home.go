@@ -34,7 +34,7 @@ func Continuations(ctx context.Context) (script.ContinuationConfig, *sqlitestore
 	config := script.ContinuationConfig{Audience: audience}
 	dir, err := Dir()
 	if err == nil {
-		config.Keys, err = keys(filepath.Join(dir, "keys"))
+		config.Keys, err = Keys(filepath.Join(dir, "keys"))
 	}
 	if err != nil {
 		return config, nil, err
@@ -44,7 +44,8 @@ func Continuations(ctx context.Context) (script.ContinuationConfig, *sqlitestore
 	return config, store, err
 }
 
-func keys(path string) (keys [][]byte, err error) {
+// Keys reads a file of sealing keys, which it makes on first use.
+func Keys(path string) (keys [][]byte, err error) {
 	f, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		if err = createKey(path); err == nil {

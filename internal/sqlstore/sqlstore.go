@@ -43,12 +43,21 @@ type DB interface {
 	Exclusive(ctx context.Context, f func(Conn) error) error
 }
 
+// Database is an open DB.
+type Database struct {
+	DB      DB
+	Dialect *Dialect
+	Close   func() error
+}
+
 // Dialect is what differs between databases.
 type Dialect struct {
 	// Name starts every error.
 	Name string
 	// Bytes is the type of a binary column.
 	Bytes string
+	// Serial is the type of a primary key that counts up by itself.
+	Serial string
 	// Now is an expression for the Unix time in seconds.
 	Now string
 	// HasVersions is a query for whether the table paddock_schema exists.
@@ -111,61 +120,10 @@ type Logs struct {
 
 // Open brings the schema up to date. If it is, Open only reads.
 func Open(ctx context.Context, db DB, dialect *Dialect) (*Logs, error) {
-	l := &Logs{db: db, dialect: dialect}
-	if err := dialect.Try(ctx, "open", func() error { return l.migrate(ctx) }); err != nil {
+	if err := Migrate(ctx, db, dialect, component, dialect.migrations()); err != nil {
 		return nil, err
 	}
-	return l, nil
-}
-
-func (l *Logs) migrate(ctx context.Context) error {
-	exists, err := column[bool](ctx, l.db, l.dialect.HasVersions)
-	if err != nil {
-		return err
-	}
-	if exists[0] {
-		if pending, err := l.pending(ctx, l.db); err != nil || len(pending) == 0 {
-			return err
-		}
-	}
-	return l.db.Exclusive(ctx, func(tx Conn) error {
-		if _, err := tx.Exec(ctx, `CREATE TABLE IF NOT EXISTS paddock_schema (
-			component TEXT NOT NULL PRIMARY KEY,
-			version INTEGER NOT NULL)`); err != nil {
-			return err
-		}
-		pending, err := l.pending(ctx, tx)
-		if err != nil || len(pending) == 0 {
-			return err
-		}
-		for _, migration := range pending {
-			for _, statement := range migration {
-				if _, err := tx.Exec(ctx, statement); err != nil {
-					return err
-				}
-			}
-		}
-		_, err = tx.Exec(ctx, `INSERT INTO paddock_schema (component, version) VALUES ($1, $2)
-			ON CONFLICT (component) DO UPDATE SET version = excluded.version`,
-			component, len(l.dialect.migrations()))
-		return err
-	})
-}
-
-// pending returns the migrations that the database lacks.
-func (l *Logs) pending(ctx context.Context, c Conn) ([][]string, error) {
-	all := l.dialect.migrations()
-	versions, err := column[uint](ctx, c, `SELECT version FROM paddock_schema WHERE component = $1`, component)
-	switch {
-	case err != nil:
-		return nil, err
-	case len(versions) == 0:
-		return all, nil
-	case versions[0] > uint(len(all)):
-		return nil, fmt.Errorf("the schema of %s has version %d, newer than version %d that this program knows: upgrade Paddock",
-			component, versions[0], len(all))
-	}
-	return all[versions[0]:], nil
+	return &Logs{db: db, dialect: dialect}, nil
 }
 
 // Append is that of script.Store.

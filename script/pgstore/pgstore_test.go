@@ -15,6 +15,7 @@ import (
 	_ "github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/paddock-sandbox/paddock/internal/sqlstore"
+	"github.com/paddock-sandbox/paddock/internal/sqlstore/pgdb"
 	"github.com/paddock-sandbox/paddock/internal/storetest"
 )
 
@@ -96,9 +97,10 @@ func TestPostgres(t *testing.T) {
 		pool, err := pgxpool.NewWithConfig(t.Context(), config)
 		must(t, err)
 		defer pool.Close()
-		logs, err := sqlstore.Open(t.Context(), database{conn{pool}, pool}, dialect)
+		db := pgdb.On(pool)
+		logs, err := sqlstore.Open(t.Context(), db.DB, db.Dialect)
 		must(t, err)
-		s := &Store{pool, logs}
+		s := &Store{db, logs}
 
 		lose.Store(true)
 		if ok, err := s.Append(t.Context(), "log", 0, []byte("a"), storetest.Tomorrow); err == nil {

@@ -13,6 +13,8 @@ import (
 	"runtime"
 	"testing"
 
+	"github.com/paddock-sandbox/paddock/internal/sqlstore"
+	"github.com/paddock-sandbox/paddock/internal/sqlstore/sqlitedb"
 	"github.com/paddock-sandbox/paddock/internal/storetest"
 )
 
@@ -31,7 +33,7 @@ func at(path string) storetest.Database {
 }
 
 func withSQL(t *testing.T, path string) storetest.Database {
-	db, err := connect(path)
+	db, err := sqlitedb.Connect(path)
 	must(t, err)
 	t.Cleanup(func() { must(t, db.Close()) })
 	d := at(path)
@@ -118,9 +120,16 @@ func TestSettings(t *testing.T) {
 	s, err := Open(t.Context(), filepath.Join(t.TempDir(), "db"))
 	must(t, err)
 	defer func() { must(t, s.Close()) }()
-	d := storetest.Database{SQL: s.db}
-	d.Want(t, "PRAGMA journal_mode", "wal")
-	d.Want(t, "PRAGMA synchronous", "2")
+	for pragma, want := range map[string]string{"journal_mode": "wal", "synchronous": "2"} {
+		var got string
+		must(t, s.db.DB.Query(t.Context(), func(rows sqlstore.Rows) error {
+			rows.Next()
+			return rows.Scan(&got)
+		}, "PRAGMA "+pragma))
+		if got != want {
+			t.Errorf("%s is %s, want %s", pragma, got, want)
+		}
+	}
 }
 
 func TestRefusalLeavesTheFileAlone(t *testing.T) {
