@@ -21,10 +21,13 @@ type Config struct {
 	// Offline denies everything, whatever the policy says. It then needs no secrets. It
 	// does not reach a manifest's setup, which has its own sandbox and policy.
 	Offline bool
-	// Secrets are the values of ${secret:NAME}. A policy can send any of them to any
-	// host that it allows, so give a gateway only those that its policy's author may use.
+	// Secrets are the values of ${secret:NAME}. A policy can send one without Domains to
+	// any host that it allows. Those that it does not use cost a request nothing.
 	// [Gateway.SetSecrets] replaces them.
 	Secrets Secrets
+	// Ceiling bounds every policy: what it does not allow is refused with
+	// [ReasonCeiling]. It cannot have rules. The zero Policy is no bound.
+	Ceiling Policy
 
 	// Resolve says where hosts are found, in place of DNS. A key is a pattern as in a
 	// policy, and a port of 0 keeps the one that was asked for. An entry allows

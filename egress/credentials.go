@@ -23,12 +23,13 @@ const (
 type state struct {
 	*spec
 	policy      Policy // as it was set: spec is deny-all in an offline gateway
+	ceiling     *spec  // nil if there is none
 	secrets     Secrets
 	values      map[*rule][]string // of each rule's headers
 	credentials []credential       // this policy's, then earlier ones
 
 	mu      sync.Mutex
-	maskers map[string]*mask.Masker // by host
+	maskers map[answerer]*mask.Masker
 }
 
 // credential is a text to mask in the replies of the hosts that may have been sent it.
@@ -36,28 +37,41 @@ type state struct {
 type credential struct {
 	hosts hostname.Pattern
 	text  string
+	// bounds are the domains of the secrets in it, and boundsKey tells such lists apart.
+	bounds    []hostname.Set
+	boundsKey string
+}
+
+func (c credential) masks(a answerer) bool {
+	return c.hosts.MatchName(a.host) &&
+		!slices.ContainsFunc(c.bounds, func(set hostname.Set) bool { return !set.Has(a.server, 0) || !set.Has(a.site, 0) })
 }
 
 func newState(p Policy, secrets Secrets, previous *state) (*state, error) {
-	s := &state{spec: p.get(), secrets: secrets, values: map[*rule][]string{}}
-	seen := map[[2]string]bool{}
+	s := &state{spec: p.get(), ceiling: previous.ceiling, secrets: secrets, values: map[*rule][]string{}}
+	seen, binder := map[[3]string]bool{}, binder{secrets, map[string]hostname.Set{}}
 	add := func(c credential) {
-		if key := [2]string{c.hosts.String(), c.text}; !seen[key] {
+		if key := [3]string{c.hosts.String(), c.text, c.boundsKey}; !seen[key] {
 			s.credentials, seen[key] = append(s.credentials, c), true
 		}
 	}
 	for _, d := range s.allow {
 		for _, r := range d.rules {
 			for _, h := range r.headers {
-				value, sensitive, err := h.value.Expand(secrets)
+				value, sensitive, err := h.value.Expand(secrets.value)
+				var bounds []hostname.Set
+				if err == nil {
+					bounds, err = binder.check(d, r, slices.Compact(slices.Sorted(slices.Values(h.value.Secrets()))))
+				}
 				if err != nil {
 					return nil, fmt.Errorf("%s: header %s: %w", r.place, h.name, err)
 				}
 				if s.values[r] = append(s.values[r], value); h.literalCredential() {
 					sensitive = literalParts(value)
 				}
+				boundsKey := fmt.Sprint(bounds)
 				for _, text := range sensitive {
-					add(credential{d.pattern, text})
+					add(credential{d.pattern, text, bounds, boundsKey})
 				}
 			}
 		}
@@ -97,26 +111,26 @@ func literalParts(value string) []string {
 	return parts
 }
 
-// masker returns what masks the replies of a host, or nil if it was never given a credential.
-func (s *state) masker(host string) *mask.Masker {
+// masker returns what masks the replies of a, or nil if it was never given a credential.
+func (s *state) masker(a answerer) *mask.Masker {
 	if s.credentials == nil {
 		return nil
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	m, ok := s.maskers[host]
+	m, ok := s.maskers[a]
 	if !ok {
 		var texts []string
 		for _, c := range s.credentials {
-			if c.hosts.MatchName(host) {
+			if c.masks(a) {
 				texts = append(texts, c.text)
 			}
 		}
 		if s.maskers == nil || len(s.maskers) >= maxMaskers {
-			s.maskers = map[string]*mask.Masker{}
+			s.maskers = map[answerer]*mask.Masker{}
 		}
 		m = mask.New(texts)
-		s.maskers[host] = m
+		s.maskers[a] = m
 	}
 	return m
 }

@@ -47,6 +47,7 @@ const (
 	ReasonMalformed         Reason = "malformed"
 
 	ReasonHostMismatch  Reason = "host-mismatch"
+	ReasonCeiling       Reason = "ceiling"
 	ReasonApproved      Reason = "approved"
 	ReasonNotApproved   Reason = "not-approved"
 	ReasonPolicyChanged Reason = "policy-changed"
@@ -86,6 +87,8 @@ func (r Reason) Text() string {
 		return "the name, handshake or request is malformed, too large, or of a kind that is not passed on"
 	case ReasonHostMismatch:
 		return "the Host header names another host or port than the connection"
+	case ReasonCeiling:
+		return "the operator does not allow this host, address or protocol, whatever the policy says"
 	case ReasonApproved:
 		return "a person approved the request"
 	case ReasonNotApproved:

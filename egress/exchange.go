@@ -37,7 +37,7 @@ func (x *exchange) run(ctx context.Context) (*http.Response, error) {
 	s, h := x.state.Load(), x.in.Header
 	agrees := x.to.agrees(x.in.Host) && !slices.ContainsFunc(h["Host"], func(host string) bool { return !x.to.agrees(host) })
 	x.webSocket = isWebSocket(h) && x.in.ProtoMajor == 1 && x.from != nil
-	if x.settleHeader(); s.masker(x.to.Host) != nil {
+	if x.settleHeader(); s.masker(verdict{}.answerer(x.to.Host)) != nil {
 		keepReplyReadable(h)
 	}
 	if x.to.Header, x.body = h, x.in.Body; x.upload != nil {
@@ -85,12 +85,12 @@ func (x *exchange) act(ctx context.Context, s *state, v verdict, record *Record)
 		// The headers are those of the policy in force now.
 		was := v
 		s = x.state.Load()
-		if v = x.decide(s, x.to); !v.continues(was) {
+		if v = x.decide(s, x.to); !v.continues(was) || s.gainsAskSecret(v, was) {
 			return nil, errPolicyChanged
 		}
 		record.Reason, x.asked = ReasonApproved, true
 	}
-	x.masker = s.masker(x.to.Host)
+	x.masker = s.masker(v.answerer(x.to.Host))
 	out, to := x.outgoing(ctx, s, v)
 	http2 := x.in.ProtoMajor == 2 && v.Action != ActionForward
 	if x.proxyReads(to, http2) {

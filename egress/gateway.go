@@ -47,12 +47,27 @@ type Gateway struct {
 }
 
 // NewGateway returns a gateway with a new certificate authority. It starts no
-// goroutine. A secret that the policy refers to and the Config lacks is an error.
-func NewGateway(c Config) (_ *Gateway, err error) {
+// goroutine. A secret that the policy refers to and the Config lacks, or whose bounds it
+// would break, is an error.
+func NewGateway(c Config) (*Gateway, error) {
+	g, err := newGateway(c)
+	if err != nil {
+		return nil, err
+	}
+	if g.authority, err = authority.New(); err != nil {
+		return nil, err
+	}
+	return g, nil
+}
+
+func newGateway(c Config) (_ *Gateway, err error) {
+	if c.Ceiling.get().hasRule(func(*rule) bool { return true }) {
+		return nil, errors.New("the ceiling cannot have rules: it only lists what may be reached")
+	}
 	if c.Limits, err = c.Limits.withDefaults(); err != nil {
 		return nil, err
 	}
-	secrets := maps.Clone(c.Secrets)
+	secrets := c.Secrets.clone()
 	c.Secrets, c.Grants, c.UpstreamCAs = nil, slices.Clone(c.Grants), slices.Clone(c.UpstreamCAs)
 	if len(c.UpstreamCAs) > 0 && !x509.NewCertPool().AppendCertsFromPEM(c.UpstreamCAs) {
 		return nil, errors.New("the upstream CAs hold no PEM certificate")
@@ -81,11 +96,8 @@ func NewGateway(c Config) (_ *Gateway, err error) {
 	if g.pins, err = parsePins(c.Resolve); err != nil {
 		return nil, err
 	}
-	g.state.Store(&state{secrets: secrets})
+	g.state.Store(&state{secrets: secrets, ceiling: c.Ceiling.spec})
 	if err := g.SetPolicy(c.Policy); err != nil {
-		return nil, err
-	}
-	if g.authority, err = authority.New(); err != nil {
 		return nil, err
 	}
 	return g, nil
@@ -123,7 +135,7 @@ func (g *Gateway) swap(p Policy) (cuts []Record, err error) {
 	if g.config.Offline {
 		enforced = DenyAll()
 	}
-	if g.config.Proxy.URL != nil && g.config.Proxy.ResolvesNames && enforced.get().deniedNets != nil {
+	if g.config.Proxy.URL != nil && g.config.Proxy.ResolvesNames && (enforced.get().deniedNets != nil || g.config.Ceiling.get().deniedNets != nil) {
 		return nil, errors.New("subnets.deny cannot be enforced when the proxy resolves names")
 	}
 	g.changing.Lock()
@@ -143,7 +155,7 @@ func (g *Gateway) swap(p Policy) (cuts []Record, err error) {
 
 // SetSecrets replaces all of [Config.Secrets] for the requests that start from now on.
 // It cuts nothing, and the old values stay masked. If the policy refers to a secret
-// that is missing or unfit for a header, nothing changes.
+// that is missing, unfit for a header or bound otherwise, nothing changes.
 func (g *Gateway) SetSecrets(secrets Secrets) error {
 	g.changing.Lock()
 	defer g.changing.Unlock()
@@ -151,7 +163,7 @@ func (g *Gateway) SetSecrets(secrets Secrets) error {
 		return ErrClosed
 	}
 	previous := g.state.Load()
-	next, err := newState(Policy{previous.spec}, maps.Clone(secrets), previous)
+	next, err := newState(Policy{previous.spec}, secrets.clone(), previous)
 	if err != nil {
 		return err
 	}

@@ -26,8 +26,8 @@ func TestBadConfigs(t *testing.T) {
 	p, proxy := mustParse(t, injecting), must(url.Parse("http://proxy.test"))
 	for want, c := range map[string]Config{
 		`allow["api.test"][0]: header Authorization: the secret KEY was not given`: {Policy: p},
-		"KEY is empty":         {Policy: p, Secrets: map[string]string{"KEY": ""}},
-		"KEY holds a line end": {Policy: p, Secrets: map[string]string{"KEY": secret + "\n"}},
+		"KEY is empty":         {Policy: p, Secrets: Secrets{"KEY": {}}},
+		"KEY holds a line end": {Policy: p, Secrets: Secrets{"KEY": {Value: secret + "\n"}}},
 		"no PEM certificate":   {UpstreamCAs: []byte("text")},
 		`resolve "a b"`:        {Resolve: hosts{"a b": netip.MustParseAddrPort("127.0.0.1:1")}},
 		"negative":             {Limits: Limits{Idle: -1}},
@@ -253,7 +253,7 @@ func TestCloseLeavesNothing(t *testing.T) {
 }
 
 func BenchmarkNewGateway(b *testing.B) {
-	c := Config{Policy: mustParse(b, injecting), Secrets: map[string]string{"KEY": secret}}
+	c := Config{Policy: mustParse(b, injecting), Secrets: Secrets{"KEY": {Value: secret}}}
 	for b.Loop() {
 		must(NewGateway(c)).CACertificate()
 	}

@@ -97,6 +97,9 @@ func (p Policy) Secrets() (names []string) {
 	return slices.Compact(names)
 }
 
+// Asks reports whether any rule of the policy holds requests for approval.
+func (p Policy) Asks() bool { return p.get().hasRule(func(r *rule) bool { return r.ask > 0 }) }
+
 // MarshalJSON returns the policy in full, for storage. References to secrets stay
 // references, but a header value that was written out is there: show people
 // [Policy.Redacted].

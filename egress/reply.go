@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"maps"
 	"net"
 	"net/http"
@@ -18,13 +19,16 @@ import (
 	"time"
 )
 
-// BlockedError is the error of a request that a [Gateway] refuses.
+// BlockedError is the error of a request that a [Gateway] refuses. It matches [fs.ErrPermission].
 type BlockedError struct {
 	Decision Decision
 	message  string
 }
 
 func (e *BlockedError) Error() string { return e.message }
+
+// Is reports whether target is [fs.ErrPermission].
+func (e *BlockedError) Is(target error) bool { return target == fs.ErrPermission }
 
 func blocked(to Request, r *refusal) *BlockedError {
 	rule := ""

@@ -61,7 +61,10 @@ func newRig(t *testing.T, policy string, c Config) *rig {
 	for _, addr := range c.Resolve {
 		r.servers[addr.String()] = addr
 	}
-	c.Policy, c.Secrets, c.UpstreamCAs = mustParse(t, policy), map[string]string{"KEY": secret}, testserver.Authority().PEM()
+	if c.Secrets == nil {
+		c.Secrets = Secrets{"KEY": {Value: secret}}
+	}
+	c.Policy, c.UpstreamCAs = mustParse(t, policy), testserver.Authority().PEM()
 	c.Audit = func(record Record) (err error) {
 		r.locked(func() { r.records, err = append(r.records, record), r.auditErr })
 		return err

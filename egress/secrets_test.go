@@ -16,9 +16,9 @@ import (
 )
 
 func TestAConfigShowsNoSecret(t *testing.T) {
-	c := Config{Secrets: Secrets{"KEY": "hunter2"}, Proxy: Proxy{URL: must(url.Parse("http://user:hunter2@proxy.test"))}}
+	c := Config{Secrets: Secrets{"KEY": {Value: "hunter2", Domains: []string{"api.test"}}}, Proxy: Proxy{URL: must(url.Parse("http://user:hunter2@proxy.test"))}}
 	var shown bytes.Buffer
-	for _, v := range []any{c, &c, c.Secrets, c.Proxy, must(NewGateway(c))} {
+	for _, v := range []any{c, &c, c.Secrets, c.Secrets["KEY"], new(c.Secrets["KEY"]), c.Proxy, must(NewGateway(c))} {
 		for _, verb := range []string{"%v", "%+v", "%#v", "%d"} {
 			fmt.Fprintf(&shown, verb, v)
 		}
@@ -26,7 +26,7 @@ func TestAConfigShowsNoSecret(t *testing.T) {
 		slog.New(slog.NewTextHandler(&shown, nil)).Info("", "v", v)
 	}
 	shown.Write(must(json.Marshal(c.Secrets)))
-	if text := shown.String(); strings.Contains(text, "hunter2") || !strings.Contains(text, "KEY:<redacted>") {
+	if text := shown.String(); strings.Contains(text, "hunter2") || !strings.Contains(text, "KEY:{<redacted> [api.test] false}") {
 		t.Errorf("shown: %s", text)
 	}
 }
@@ -42,11 +42,11 @@ func TestSetSecrets(t *testing.T) {
 	c := r.client(true)
 	open, ended := r.stream(c, "https://api.test/hold"), make(chan error, 1)
 	go func() { _, err := io.Copy(io.Discard, open); ended <- err }()
-	given := Secrets{"KEY": rotated}
+	given := Secrets{"KEY": {Value: rotated}}
 	if err := r.SetSecrets(given); err != nil {
 		t.Fatal(err)
 	}
-	given["KEY"] = "changed afterwards"
+	given["KEY"] = Secret{Value: "changed afterwards"}
 	if err := r.SetSecrets(nil); err == nil || !strings.Contains(err.Error(), "KEY was not given") {
 		t.Errorf("without the policy's secret: %v", err)
 	}

@@ -25,7 +25,7 @@ func TestOfflineClosesTheSandboxButNotItsSetup(t *testing.T) {
 		t.Errorf("without the setup's secret: %v", err)
 	}
 	online := c
-	online.Egress.Offline, online.Egress.Secrets = false, egress.Secrets{"KEY": "value"}
+	online.Egress.Offline, online.Egress.Secrets = false, egress.Secrets{"KEY": {Value: "value"}}
 	localtest.Open(t, online)
 	if localtest.Open(t, c); requests.Load() != 2 {
 		t.Errorf("%d requests", requests.Load())

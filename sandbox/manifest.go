@@ -111,7 +111,8 @@ type FetchConfig struct {
 	// Env resolves ${env:NAME}. Pass [os.LookupEnv] for the host's environment.
 	Env func(name string) (string, bool)
 	// Secret resolves ${secret:NAME} in an entry, for use with the server at host. It
-	// is called from several goroutines. Nil takes them from Config.Egress.Secrets.
+	// is called from several goroutines. Nil takes them from Config.Egress.Secrets,
+	// within their Domains, and refuses those that need approval.
 	Secret func(ctx context.Context, name, host string) (string, error)
 	// Dial, if set, makes every connection to a repository or a bucket, and so can
 	// refuse addresses. Repositories must then use http or https.

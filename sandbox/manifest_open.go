@@ -3,7 +3,6 @@ package sandbox
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -183,15 +182,7 @@ func (f *furnishing) withholdBlocked(ctx context.Context) error {
 }
 
 func (c Config) fetchOptions() manifest.Options {
-	access := manifest.Access{Paths: c.Fetch.HostPaths, Credentials: c.Fetch.HostCredentials, Env: c.Fetch.Env, Secret: c.Fetch.Secret, Dial: c.Fetch.Dial}
-	if access.Secret == nil {
-		access.Secret = func(_ context.Context, name, _ string) (string, error) {
-			if value, ok := c.Egress.Secrets[name]; ok {
-				return value, nil
-			}
-			return "", errors.New("it was not given")
-		}
-	}
+	access := manifest.Access{Paths: c.Fetch.HostPaths, Credentials: c.Fetch.HostCredentials, Env: c.Fetch.Env, Secret: c.fetchSecret, Dial: c.Fetch.Dial}
 	// One step stands for all entries, since they come in at once.
 	var total int64
 	underWay := map[string]int64{}

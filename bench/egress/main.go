@@ -129,7 +129,7 @@ func (b *bench) openSandbox(ctx context.Context, backend sandbox.Backend, server
 		return err
 	}
 	b.box, err = sandbox.Open(ctx, backend, sandbox.Config{Egress: egress.Config{
-		Policy: b.policy, Secrets: map[string]string{"KEY": key}, Resolve: map[string]netip.AddrPort{"*": server}, UpstreamCAs: ca,
+		Policy: b.policy, Secrets: egress.Secrets{"KEY": {Value: key}}, Resolve: map[string]netip.AddrPort{"*": server}, UpstreamCAs: ca,
 		Audit: func(r egress.Record) error { return json.NewEncoder(io.Discard).Encode(r) },
 	}})
 	if err != nil {

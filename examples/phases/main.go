@@ -62,7 +62,7 @@ func main() {
 }
 
 func run(ctx context.Context, backend sandbox.Backend, out io.Writer) error {
-	secrets := map[string]string{"MODEL_KEY": "model-key-of-the-host", "STORE_KEY": "store-key-of-the-host"}
+	secrets := egress.Secrets{"MODEL_KEY": {Value: "model-key-of-the-host"}, "STORE_KEY": {Value: "store-key-of-the-host"}}
 	services := startServices(secrets)
 	defer services.Close()
 

@@ -8,18 +8,20 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
+
+	"github.com/paddock-sandbox/paddock/egress"
 )
 
 // services stand in for a package index, a model's API and a store of results.
 type services struct{ *httptest.Server }
 
-func startServices(secrets map[string]string) services {
+func startServices(secrets egress.Secrets) services {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET packages.example.com/words-1.0-py3-none-any.whl", serveWheel)
 	guarded := func(pattern, secret string, reply func(r *http.Request, body []byte) string) {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			body, err := io.ReadAll(r.Body)
-			if err != nil || r.Header.Get("Authorization") != "Bearer "+secrets[secret] {
+			if err != nil || r.Header.Get("Authorization") != "Bearer "+secrets[secret].Value {
 				http.Error(w, "no credential", http.StatusUnauthorized)
 				return
 			}

@@ -110,10 +110,10 @@ func (o *egressOptions) config(ctx context.Context) (c egress.Config, done func(
 	}, nil
 }
 
-func (o *egressOptions) secrets(policy egress.Policy) (map[string]string, error) {
-	secrets := map[string]string{}
+func (o *egressOptions) secrets(policy egress.Policy) (egress.Secrets, error) {
+	secrets := egress.Secrets{}
 	for i, name := range o.Secrets {
-		if secrets[name] = os.Getenv(name); secrets[name] != "" {
+		if secrets[name] = (egress.Secret{Value: os.Getenv(name)}); secrets[name].Value != "" {
 			continue
 		}
 		// What is not plainly a name may be the secret itself.
@@ -123,7 +123,7 @@ func (o *egressOptions) secrets(policy egress.Policy) (map[string]string, error)
 		return nil, fmt.Errorf("--secret %s: no environment variable of that name has a value (give the name, without $ or =)", name)
 	}
 	for _, name := range policy.Secrets() {
-		if secrets[name] == "" {
+		if secrets[name].Value == "" {
 			return nil, fmt.Errorf("the policy refers to ${secret:%s}: add --secret %[1]s", name)
 		}
 	}

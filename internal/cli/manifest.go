@@ -45,8 +45,8 @@ func (s *session) allowHost() {
 	fetch := &s.config.Fetch
 	fetch.HostPaths, fetch.HostCredentials, fetch.Env = true, true, os.LookupEnv
 	fetch.Secret = func(_ context.Context, name, _ string) (string, error) {
-		if value, ok := s.config.Egress.Secrets[name]; ok {
-			return value, nil
+		if secret, ok := s.config.Egress.Secrets[name]; ok {
+			return secret.Value, nil
 		}
 		return "", errors.New("give it with --secret " + name)
 	}

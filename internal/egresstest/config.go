@@ -32,7 +32,7 @@ func Policy(t testing.TB, text string) egress.Policy {
 func Config(t testing.TB, policy string, hosts Hosts) egress.Config {
 	errOutside := errors.New("this is outside the test")
 	return egress.Config{
-		Policy: Policy(t, policy), Secrets: map[string]string{"KEY": Secret}, Resolve: hosts, UpstreamCAs: testserver.Authority().PEM(),
+		Policy: Policy(t, policy), Secrets: egress.Secrets{"KEY": {Value: Secret}}, Resolve: hosts, UpstreamCAs: testserver.Authority().PEM(),
 		Lookup: func(_ context.Context, name string) ([]netip.Addr, error) {
 			t.Errorf("the gateway looked up %s", name)
 			return nil, errOutside

@@ -81,13 +81,13 @@ func secretIsNotStored(t *testing.T, backend sandbox.Backend) {
 
 func rotation(t *testing.T, backend sandbox.Backend) {
 	c := sandbox.Config{Egress: Config(t, injecting, Hosts{"api.test": testserver.HTTPS(t, authorized(hello))})}
-	c.Egress.Secrets, c.Snapshots.Store = egress.Secrets{"KEY": "an expired key"}, ownStore(t)
+	c.Egress.Secrets, c.Snapshots.Store = egress.Secrets{"KEY": {Value: "an expired key"}}, ownStore(t)
 	b := open(t, backend, c)
 	b.need(t, "curl")
 	b.want(t, "curl -sS https://api.test/", "no credential")
 	before, err := b.Snapshot(t.Context())
 	check(t, err)
-	check(t, b.SetSecrets(egress.Secrets{"KEY": Secret}))
+	check(t, b.SetSecrets(egress.Secrets{"KEY": {Value: Secret}}))
 	if b.SetSecrets(nil) == nil {
 		t.Error("the policy's secret was taken away")
 	}

@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,11 +33,14 @@ func (j *job) bucket(ctx context.Context) error {
 		}
 	}
 	fill(e.fields)
-	u, err := url.Parse(cmp.Or(source.Endpoint, "https://"+providerDomains[k.provider]))
-	if err != nil {
-		return err
+	server := &url.URL{Scheme: "https", Host: strings.TrimPrefix(source.Account+"."+providerDomains[k.provider], ".")}
+	if source.Endpoint != "" {
+		var err error
+		if server, err = url.Parse(source.Endpoint); err != nil {
+			return err
+		}
 	}
-	credentials, err := j.credentials(ctx, u.Hostname())
+	credentials, err := j.credentials(ctx, server)
 	if err != nil {
 		return err
 	}

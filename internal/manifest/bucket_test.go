@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"slices"
 	"strings"
 	"sync"
@@ -91,9 +92,9 @@ func TestBuckets(t *testing.T) {
 			// A restore fetches the entry again, from the stored manifest.
 			stored := parse(t, "", "%s", entry(signed, "${secret:KEY}").Canonical())
 			restore := func(secret string) manifest.Options {
-				return manifest.Options{Restored: stored, Access: manifest.Access{Credentials: true, Secret: func(_ context.Context, name, host string) (string, error) {
-					if name != "KEY" || host != "127.0.0.1" {
-						t.Errorf("asked for %s at %s", name, host)
+				return manifest.Options{Restored: stored, Access: manifest.Access{Credentials: true, Secret: func(_ context.Context, name string, server *url.URL) (string, error) {
+					if name != "KEY" || server.Hostname() != "127.0.0.1" {
+						t.Errorf("asked for %s at %s", name, server)
 					}
 					return secret, nil
 				}}}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net/url"
 	"strings"
 	"sync"
 	"time"
@@ -249,13 +250,13 @@ func (j *job) addFile(it *item, content io.Reader) (err error) {
 	return err
 }
 
-// credentials resolves the entry's identity and credential fields for the server at host.
-func (j *job) credentials(ctx context.Context, host string) (map[string]string, error) {
+// credentials resolves the entry's identity and credential fields for a server.
+func (j *job) credentials(ctx context.Context, server *url.URL) (map[string]string, error) {
 	values := map[string]string{}
 	for _, f := range kinds[j.entry.kind].fields {
 		if text := j.entry.fields[f.name]; f.role >= identity && text != "" {
 			var err error
-			if values[f.name], err = j.Access.resolve(ctx, text, host); err != nil {
+			if values[f.name], err = j.Access.resolve(ctx, text, server); err != nil {
 				return nil, fmt.Errorf("%s: %w", f.name, err)
 			}
 		}

@@ -36,7 +36,7 @@ func (j *job) repository(ctx context.Context) error {
 	case protocol != "file" && !web && j.Access.Dial != nil:
 		return refusal("a repository that is not reached by http or https")
 	}
-	credentials, err := j.credentials(ctx, (&url.URL{Host: host}).Hostname())
+	credentials, err := j.credentials(ctx, &url.URL{Scheme: protocol, Host: host})
 	if err != nil {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"net/http/cgi"
 	"net/http/httptest"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -173,7 +174,7 @@ smudge = touch %[1]s/ran
 		return err == nil
 	}
 
-	access := manifest.Access{Credentials: true, Secret: func(context.Context, string, string) (string, error) { return "hunter2\n", nil }}
+	access := manifest.Access{Credentials: true, Secret: func(context.Context, string, *url.URL) (string, error) { return "hunter2\n", nil }}
 	for _, m := range []*manifest.Manifest{
 		gitEntry(t, address, "token: hunter2"), gitEntry(t, withUser("u:hunter%32"), ""),
 		parse(t, "", "%s", gitEntry(t, withUser("u:${secret:T}"), "").Canonical()),

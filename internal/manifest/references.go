@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
+	"net/url"
 	"regexp"
 	"strings"
 	"sync"
@@ -23,9 +24,9 @@ type Access struct {
 	Credentials bool
 	// Env resolves ${env:NAME}. Pass [os.LookupEnv] for the host's environment.
 	Env func(name string) (string, bool)
-	// Secret resolves ${secret:NAME} for use with the server at host, which has no
-	// port, and is the provider's domain for a bucket without an endpoint of its own.
-	Secret func(ctx context.Context, name, host string) (string, error)
+	// Secret resolves ${secret:NAME} for use with the server at that scheme and host, and
+	// no other. Amazon's own S3 goes by s3.amazonaws.com, whatever the bucket and region.
+	Secret func(ctx context.Context, name string, server *url.URL) (string, error)
 	// Dial, if set, makes every connection to a repository or bucket, and so can refuse
 	// addresses. Repositories must then use http or https. Nil connects to anything.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
@@ -62,8 +63,8 @@ func checkReferences(n *document.Node, value string, r role) error {
 	return nil
 }
 
-// resolve returns a credential for the server at host.
-func (a Access) resolve(ctx context.Context, value, host string) (string, error) {
+// resolve returns a credential for a server.
+func (a Access) resolve(ctx context.Context, value string, server *url.URL) (string, error) {
 	from, name, ok := reference(value)
 	var err error
 	switch {
@@ -74,7 +75,7 @@ func (a Access) resolve(ctx context.Context, value, host string) (string, error)
 	case a.Secret == nil:
 		err = refusal("the secret " + name)
 	default:
-		if value, err = a.Secret(ctx, name, host); err != nil {
+		if value, err = a.Secret(ctx, name, server); err != nil {
 			err = fmt.Errorf("the secret %s: %w", name, err)
 		}
 	}

@@ -98,13 +98,13 @@ func (t Template) Secrets() (names []string) {
 }
 
 // Expand returns the value, and the texts in it that would give a secret away.
-func (t Template) Expand(secrets map[string]string) (value string, sensitive []string, err error) {
+func (t Template) Expand(secrets func(name string) (string, bool)) (value string, sensitive []string, err error) {
 	return t.expand(secrets, false)
 }
 
-func (t Template) expand(secrets map[string]string, inner bool) (value string, sensitive []string, err error) {
+func (t Template) expand(secrets func(name string) (string, bool), inner bool) (value string, sensitive []string, err error) {
 	for _, p := range t {
-		switch secret, given := secrets[p.secret]; {
+		switch secret, given := secrets(p.secret); {
 		case p.encoded != nil:
 			text, within, err := p.encoded.expand(secrets, true)
 			if err != nil {
