@@ -103,4 +103,5 @@ type Snapshot struct {
 	Pinned  bool      `json:"pinned" doc:"It was asked for, and stays until it is deleted."`
 	Entries int64     `json:"entries"`
 	Bytes   int64     `json:"bytes"`
+	Stored  int64     `json:"stored" doc:"The bytes of compressed data that it added to the store."`
 }

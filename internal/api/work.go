@@ -1,6 +1,16 @@
 package api
 
-import "time"
+import (
+	"io/fs"
+	"net/http"
+	"time"
+)
+
+// The codes for a command that did not start.
+var (
+	NoProgram     = Code{"no_program", http.StatusUnprocessableEntity}
+	NotExecutable = Code{"not_executable", http.StatusUnprocessableEntity}
+)
 
 // Terminal is a size in characters.
 type Terminal struct {
@@ -15,7 +25,7 @@ type Command struct {
 	Dir       string            `json:"dir,omitempty" doc:"The default is /workspace."`
 	Env       map[string]string `json:"env,omitempty"`
 	User      string            `json:"user,omitempty"`
-	Stdin     *Bytes            `json:"stdin,omitempty" doc:"All of its input. Without it a command has none, and a background process takes input by request."`
+	Stdin     *Bytes            `json:"stdin,omitempty" doc:"All of its input. Without it a command has none, and an interactive or background one takes input by request."`
 	Terminal  *Terminal         `json:"terminal,omitempty" doc:"Run it on a pseudo-terminal."`
 	TimeoutMS int64             `json:"timeoutMs,omitempty" minimum:"0" maximum:"86400000" doc:"The default is 10 minutes, and none for a background process."`
 }
@@ -27,6 +37,7 @@ type Exit struct {
 	DurationMS float64 `json:"durationMs"`
 	Limit      string  `json:"limit,omitempty" doc:"The limit that ended it, such as timeout or memory."`
 	Message    string  `json:"message,omitempty" doc:"Why it was ended, if it was."`
+	Dropped    int64   `json:"dropped,omitempty" doc:"The bytes of a background process's output that are no longer kept."`
 }
 
 // CommandResult is the outcome of a command that was not streamed.
@@ -39,11 +50,12 @@ type CommandResult struct {
 // Event is a line of a stream in application/x-ndjson. The last is an exit, a
 // result or an error.
 type Event struct {
-	Type string `json:"type" enum:"stdout,stderr,exit,result,error,ping" doc:"Skip the types that you do not know."`
+	Type string `json:"type" enum:"start,stdout,stderr,exit,result,error,ping" doc:"Skip the types that you do not know."`
 	Bytes
-	Exit   *Exit       `json:"exit,omitempty"`
-	Result *CellResult `json:"result,omitempty"`
-	Error  *Error      `json:"error,omitempty"`
+	Process *Process    `json:"process,omitempty" doc:"For start."`
+	Exit    *Exit       `json:"exit,omitempty"`
+	Result  *CellResult `json:"result,omitempty"`
+	Error   *Error      `json:"error,omitempty"`
 }
 
 // Process describes a background process.
@@ -131,6 +143,19 @@ type File struct {
 	Mode     uint32    `json:"mode" doc:"The permission bits."`
 	Modified time.Time `json:"modified"`
 	Target   string    `json:"target,omitempty" doc:"What a link holds."`
+}
+
+// TypeOf returns the Type of a [File] or a [Change].
+func TypeOf(mode fs.FileMode) string {
+	switch mode.Type() {
+	case 0:
+		return "file"
+	case fs.ModeDir:
+		return "directory"
+	case fs.ModeSymlink:
+		return "symlink"
+	}
+	return "other"
 }
 
 // Move gives a file a new path.
