@@ -47,6 +47,8 @@ type InterpreterConfig struct {
 	User string
 	// Rows is how many rows of a table a result holds. The default is 1,000.
 	Rows int
+	// Charts gives the output for a matplotlib figure its data as JSON, in the form of E2B's charts.
+	Charts bool
 }
 
 // Cell is a piece of code for an interpreter.
@@ -78,6 +80,7 @@ func (s *Sandbox) Interpreter(ctx context.Context, c InterpreterConfig) (*Interp
 		Language: interp.Language(cmp.Or(c.Language, Python)),
 		Start:    s.kernelStarter(Command{Dir: c.Dir, Env: maps.Clone(c.Env), User: c.User}),
 		Rows:     c.Rows,
+		Charts:   c.Charts,
 		After:    s.clock.after,
 	})
 	if err != nil {

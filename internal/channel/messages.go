@@ -129,6 +129,8 @@ type File struct {
 	Deep bool `json:",omitempty"`
 	// Follow makes a stat describe what a link leads to.
 	Follow bool `json:",omitempty"`
+	// Owner is as for [WithOwner].
+	Owner *Owner `json:",omitempty"`
 }
 
 // Info describes a file.

@@ -98,13 +98,16 @@ func writeFile(stream *channel.Stream, r channel.File) (any, error) {
 		mode, uid, gid = stat.Mode&0o7777, int(stat.Uid), int(stat.Gid)
 		err = mustBeRegular("write", string(r.Path), old)
 	case errors.Is(err, fs.ErrNotExist):
-		err = os.MkdirAll(parentOf(name), 0o755)
+		err = makeFolders(parentOf(name), r.Owner)
 	}
 	if err != nil {
 		return nil, err
 	}
 	if r.Mode != 0 {
 		mode = r.Mode
+	}
+	if r.Owner != nil {
+		uid, gid = int(r.Owner.UID), int(r.Owner.GID)
 	}
 	temp := parentOf(name) + tempPrefix + rand.Text()
 	f, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
@@ -183,7 +186,10 @@ func listFolder(stream *channel.Stream, r channel.File) (any, error) {
 }
 
 func makeFolder(_ *channel.Stream, r channel.File) (any, error) {
-	return nil, os.MkdirAll(string(r.Path), 0o755)
+	if err := makeFolders(string(r.Path), r.Owner); err != nil {
+		return nil, err
+	}
+	return nil, give(string(r.Path), r.Owner)
 }
 
 func remove(_ *channel.Stream, r channel.File) (any, error) {
@@ -197,7 +203,7 @@ func move(_ *channel.Stream, r channel.File) (any, error) {
 	from, to := string(r.Path), strings.TrimRight(string(r.To), "/")
 	info, err := os.Lstat(from)
 	if err == nil {
-		err = os.MkdirAll(parentOf(to), 0o755)
+		err = makeFolders(parentOf(to), r.Owner)
 	}
 	if err != nil {
 		return nil, err

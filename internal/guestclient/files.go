@@ -63,7 +63,7 @@ func (c *Client) Open(ctx context.Context, path string) (io.ReadCloser, error) {
 func (c *Client) Write(ctx context.Context, path string, content io.Reader, mode fs.FileMode) error {
 	done := make(chan error, 1)
 	go func() { // the content's reader may block, and must not hold the call
-		done <- c.upload(ctx, channel.OpWrite, channel.File{Path: channel.Text(path), Mode: uint32(mode)}, func(w io.Writer) error {
+		done <- c.upload(ctx, channel.OpWrite, channel.File{Path: channel.Text(path), Mode: uint32(mode), Owner: channel.OwnerOf(ctx)}, func(w io.Writer) error {
 			_, err := io.Copy(w, content)
 			return err
 		})
@@ -139,12 +139,12 @@ func (c *Client) List(ctx context.Context, path string) (infos []sandbox.FileInf
 
 // MakeDir implements [sandbox.Instance].
 func (c *Client) MakeDir(ctx context.Context, path string) error {
-	return c.call(ctx, channel.OpMakeDir, file(path), nil)
+	return c.call(ctx, channel.OpMakeDir, channel.File{Path: channel.Text(path), Owner: channel.OwnerOf(ctx)}, nil)
 }
 
 // Move implements [sandbox.Instance].
 func (c *Client) Move(ctx context.Context, from, to string) error {
-	return c.call(ctx, channel.OpMove, channel.File{Path: channel.Text(from), To: channel.Text(to)}, nil)
+	return c.call(ctx, channel.OpMove, channel.File{Path: channel.Text(from), To: channel.Text(to), Owner: channel.OwnerOf(ctx)}, nil)
 }
 
 // Remove implements [sandbox.Instance].

@@ -65,6 +65,8 @@ type Config struct {
 	TextBytes int
 	// Rows limits the rows of a table. Zero means 1,000.
 	Rows int
+	// Charts gives a figure its data as JSON.
+	Charts bool
 	// Grace is how long an interrupted cell may go on before its kernel is killed.
 	// Zero means 5 seconds.
 	Grace time.Duration

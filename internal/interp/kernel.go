@@ -72,7 +72,7 @@ func startKernel(ctx, life context.Context, config Config, spec spec) (*kernel, 
 	go k.watch(life)
 	go k.send(map[string]any{
 		"token": token, "modules": spec.modules(),
-		"text": config.TextBytes, "rows": config.Rows, "columns": maxColumns,
+		"text": config.TextBytes, "rows": config.Rows, "columns": maxColumns, "charts": config.Charts,
 	})
 
 	defer config.After(startTimeout, func() { k.doom(fmt.Errorf("it was not ready after %v", startTimeout)) })()

@@ -8,6 +8,7 @@ import sys
 from contextlib import suppress
 from typing import Any
 
+from paddock_charts import describe
 from paddock_kernel import Kernel, Message, flush
 from paddock_values import NotPlain, TooLarge, frame_table, instance, plain
 
@@ -45,7 +46,11 @@ class Display:
         except NotPlain:
             pass
 
-        png = self._draw(value) if instance(value, "matplotlib.figure", "Figure") else offered(value, "_repr_png_")
+        figure = instance(value, "matplotlib.figure", "Figure")
+        png = self._draw(value) if figure else offered(value, "_repr_png_")
+        if figure and self._kernel.charts:
+            with suppress(Exception):  # the image stands without it
+                output["json"] = plain(describe(value), limit)
         if isinstance(png, str):
             with suppress(ValueError):
                 png = binascii.a2b_base64(png)

@@ -39,6 +39,7 @@ class Kernel:
         self.text_limit: int = settings["text"]
         self.row_limit: int = settings["rows"]
         self.column_limit: int = settings["columns"]
+        self.charts: bool = settings["charts"]
         self.cell = 0
         # Whether SIGINT raises KeyboardInterrupt, and whether one has come during this cell.
         self.armed = False

@@ -15,6 +15,7 @@ from contextlib import suppress
 from types import CodeType, ModuleType
 from typing import Any, BinaryIO
 
+import paddock_shell
 from paddock_display import Display
 from paddock_imports import AfterImport, NewPackages
 from paddock_kernel import Kernel, Message, failure
@@ -38,6 +39,7 @@ class Cells:
         self._main = sys.modules["__main__"] = ModuleType("__main__")
         vars(self._main)["__builtins__"] = builtins
         vars(builtins)["display"] = self.display
+        vars(builtins)[paddock_shell.FUNCTION] = paddock_shell.run
         os.environ["MPLBACKEND"] = "Agg"
         hooks = AfterImport(
             {
@@ -65,7 +67,7 @@ class Cells:
         name = self._name()
         lines = io.StringIO(code, newline=None).readlines()
         linecache.cache[name] = (len(code), None, [line.rstrip("\n") + "\n" for line in lines], name)
-        tree: Any = compile(code, name, "exec", self._flags | ast.PyCF_ONLY_AST, dont_inherit=True)
+        tree = paddock_shell.parse(lines, name, self._flags)
         last = tree.body.pop() if tree.body and shown(tree.body[-1], lines) else None
         body = compile(tree, name, "exec", self._flags, dont_inherit=True)
         self._flags |= body.co_flags & annotations.compiler_flag
