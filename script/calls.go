@@ -132,6 +132,7 @@ func (r *run) startCalls(n int) ([]*call, *Error) {
 		}
 		r.note(ledger.Entry{Kind: ledger.Start, Index: c.ID - 1})
 		c.begin()
+		c.Start = time.Since(r.began)
 	}
 	if err := r.persist(); err != nil {
 		for _, c := range started {

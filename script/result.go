@@ -98,10 +98,12 @@ type Call struct {
 	// saw of a failed one.
 	Value Value
 	// Err is the host's own error, which JSON leaves out.
-	Err      error
+	Err error
+	// Start is when the function was last called, from the beginning of this Run or Resume.
+	Start    time.Duration
 	Duration time.Duration
 	// Replayed says that the outcome is from before this resume. Such a call has
-	// no Err and no Duration.
+	// no Err, Start or Duration.
 	Replayed bool
 }
 

@@ -4,9 +4,9 @@ import "time"
 
 // RunLimits bound a script. A field that is left out has its default.
 type RunLimits struct {
-	TimeoutMS   int64 `json:"timeoutMs,omitempty" minimum:"0"`
-	MemoryBytes int   `json:"memoryBytes,omitempty" minimum:"0"`
-	Calls       int   `json:"calls,omitempty" minimum:"0"`
+	TimeoutMS   int64 `json:"timeoutMs,omitempty" minimum:"0" maximum:"300000" doc:"For each run or resume. The default is 30 s."`
+	MemoryBytes int   `json:"memoryBytes,omitempty" minimum:"0" maximum:"536870912" doc:"The default is 64 MiB."`
+	Calls       int   `json:"calls,omitempty" minimum:"0" maximum:"10000" doc:"The default is 1,000."`
 }
 
 // NewRun is a script to run.
@@ -30,7 +30,7 @@ type Run struct {
 	RunID         string         `json:"runId"`
 	Status        string         `json:"status" enum:"completed,failed,interrupted"`
 	Value         JSON           `json:"value,omitempty"`
-	Error         *RunError      `json:"error,omitempty"`
+	Error         *RunError      `json:"error,omitempty" doc:"Why it failed or, if it is interrupted, why the last attempt to go on stopped."`
 	Interruptions []Interruption `json:"interruptions,omitempty"`
 	Logs          []Log          `json:"logs" nullable:"false"`
 	Calls         []Call         `json:"calls" nullable:"false"`
@@ -54,7 +54,7 @@ type Interruption struct {
 	Arguments JSON   `json:"arguments"`
 	Payload   JSON   `json:"payload" doc:"An approval has {kind: \"approval\"}."`
 	Approval  string `json:"approval,omitempty" doc:"Its id in the inbox, if it is an approval."`
-	Answer    JSON   `json:"answer,omitempty" doc:"What was answered in the inbox."`
+	Answer    JSON   `json:"answer,omitempty" doc:"What was answered in the inbox: {approved, reason}."`
 }
 
 // Log is one call of a console method.
@@ -74,6 +74,7 @@ type Call struct {
 	StartMS    float64 `json:"startMs" doc:"When it began, from the start of this run or resume."`
 	DurationMS float64 `json:"durationMs"`
 	Replayed   bool    `json:"replayed,omitempty"`
+	Omitted    bool    `json:"omitted,omitempty" doc:"Its arguments and outcome are left out, since the calls before it fill 8 MiB."`
 }
 
 // Thrown is an error that a program sees.

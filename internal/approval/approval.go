@@ -53,10 +53,16 @@ type Request struct {
 
 const kind = "approval"
 
-// IsRequest reports whether payload is a [Request].
+// IsRequest reports whether payload has the kind of a [Request], whatever else it has.
 func IsRequest(payload script.Value) bool {
+	var fields map[string]script.Value
+	return payload.Decode(&fields) == nil && fields["kind"].String() == `"`+kind+`"`
+}
+
+// OfRule reports whether payload is the one with which [Check] asks under one of labels.
+func OfRule(payload script.Value, labels []string) bool {
 	var r Request
-	return payload.Decode(&r) == nil && r.Kind == kind
+	return payload.Decode(&r) == nil && r.Kind == kind && slices.Contains(labels, labelPrefix+r.Rule)
 }
 
 // Verdict reads an answer: true, false, or {"approved": bool, "reason": text}.
@@ -77,15 +83,18 @@ func Verdict(answer script.Value) (approved bool, reason string, valid bool) {
 // function must return the error. A rule that fits any of its names applies.
 func Check(ctx context.Context, names []string) error {
 	call, _ := script.CallFrom(ctx)
+	asked := false
 	for _, answer := range call.Answers {
 		if !IsRequest(answer.Payload) {
 			continue
 		}
-		approved, reason, _ := Verdict(answer.Value)
-		if approved {
-			return nil
+		if approved, reason, _ := Verdict(answer.Value); !approved {
+			return &js.Error{Name: "DeniedError", Message: strings.TrimSuffix("the call to "+call.Function+" was denied: "+reason, ": ")}
 		}
-		return &js.Error{Name: "DeniedError", Message: strings.TrimSuffix("the call to "+call.Function+" was denied: "+reason, ": ")}
+		asked = true
+	}
+	if asked {
+		return nil
 	}
 	for _, label := range call.Labels {
 		rule, ok := strings.CutPrefix(label, labelPrefix)

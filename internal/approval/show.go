@@ -13,13 +13,18 @@ import (
 // Show returns a whole call on one line, for a person who decides on it. Whatever
 // would be invisible, or could change how the rest is shown, is escaped.
 func Show(function string, args script.Value) string {
-	list := args.String()
-	if sent, err := value.PlainJSON(value.Raw(args)); err == nil { // what a server would get
-		list = string(sent)
-	}
+	list := string(Sent(args))
 	return escape(function+"("+list[1:len(list)-1]+")", func(r rune) bool {
 		return !unicode.IsPrint(r) || unicode.In(r, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)
 	})
+}
+
+// Sent returns arguments as a server would get them or, if JSON cannot hold them, for display.
+func Sent(args script.Value) []byte {
+	if sent, err := value.PlainJSON(value.Raw(args)); err == nil {
+		return sent
+	}
+	return value.JSON(value.Raw(args))
 }
 
 // Inert escapes, as JSON would, what a terminal could take for a command or

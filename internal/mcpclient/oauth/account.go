@@ -55,6 +55,7 @@ type grant struct {
 type Account struct {
 	endpoint *url.URL
 	key      string // a hash of the whole URL, which may hold a secret
+	records  Records
 
 	tokens sync.Mutex // held through a refresh, as a refresh token may work only once
 
@@ -64,13 +65,27 @@ type Account struct {
 	closed     bool
 }
 
+// Record is a stored JSON value, as [home.Record] is.
+type Record interface {
+	Read(dst any) error
+	Write(v any) error
+	Remove()
+}
+
+// Records gives the record with a name.
+type Records func(name string) Record
+
 // NewAccount returns nil for a server to which a token would travel in the clear.
-func NewAccount(endpoint *url.URL) *Account {
+// Without records, the login is kept in the user's state folder.
+func NewAccount(endpoint *url.URL, records Records) *Account {
+	if records == nil {
+		records = func(name string) Record { return home.Record("logins/" + name) }
+	}
 	if !secure(endpoint) {
 		return nil
 	}
 	sum := sha256.Sum256([]byte(endpoint.String()))
-	return &Account{endpoint: endpoint, key: hex.EncodeToString(sum[:])}
+	return &Account{endpoint: endpoint, key: hex.EncodeToString(sum[:]), records: records}
 }
 
 func loopback(u *url.URL) bool {
@@ -82,7 +97,7 @@ func secure(u *url.URL) bool {
 	return u.Hostname() != "" && u.User == nil && (u.Scheme == "https" || u.Scheme == "http" && loopback(u))
 }
 
-func (a *Account) record() home.Record { return home.Record("logins/" + a.key) }
+func (a *Account) record() Record { return a.records(a.key) }
 
 // load takes a record that cannot be used for none, which a login replaces.
 func (a *Account) load() (g grant) {

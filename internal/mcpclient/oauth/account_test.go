@@ -12,7 +12,7 @@ func TestWhichAddressesAreTrusted(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		return NewAccount(u)
+		return NewAccount(u, nil)
 	}
 	if account("http://mcp.example/") != nil {
 		t.Error("a token would travel in the clear")

@@ -12,8 +12,6 @@ import (
 	"time"
 
 	"golang.org/x/oauth2"
-
-	"github.com/paddock-sandbox/paddock/internal/home"
 )
 
 const (
@@ -57,7 +55,7 @@ type flow struct {
 	end     context.CancelCauseFunc
 }
 
-func (a *Account) pendingRecord() home.Record { return a.record() + ".pending" }
+func (a *Account) pendingRecord() Record { return a.records(a.key + ".pending") }
 
 // URL returns where the person logs in, and listens on loopback for the redirect.
 func (a *Account) URL(ctx context.Context) (string, error) {

@@ -94,6 +94,12 @@ func (b *Box) Search(ctx context.Context, query string) string {
 	return strings.TrimSpace(o.api.Search(query, 0) + "\n\n" + missing(o.servers, func(string) bool { return true }))
 }
 
+// Declarations returns those of the servers that are ready after a brief wait.
+func (b *Box) Declarations(ctx context.Context) string {
+	b.await(ctx, func(string) interest { return maybe })
+	return b.offer().api.Declarations()
+}
+
 // Missing tells a model which of the servers that source names have no tools
 // just now. It is empty if there are none.
 func (b *Box) Missing(source string) string {

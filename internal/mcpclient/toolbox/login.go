@@ -28,7 +28,7 @@ func (b *Box) authorize(server string, endpoint *url.URL) mcpclient.Authorizer {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.accounts[server] == nil {
-		account := oauth.NewAccount(endpoint)
+		account := oauth.NewAccount(endpoint, b.config.Logins)
 		if account == nil {
 			return nil
 		}

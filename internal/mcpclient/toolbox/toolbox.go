@@ -24,6 +24,10 @@ import (
 type Config struct {
 	Runner  *script.Runner
 	Servers Servers
+	// Scope is that of every run, and Logins is where its logins are kept, if not in
+	// the user's state folder.
+	Scope  string
+	Logins oauth.Records
 	// Functions and Labels are the command's own, which every run gets beside the servers'.
 	Functions script.Functions
 	Labels    []string
@@ -176,27 +180,29 @@ func (b *Box) guard(t mcpclient.Tool) codemode.Tool {
 	}
 }
 
-// Run runs a program with the servers' tools as its functions. Of the servers
+// Run runs a program with the servers' tools beside its functions. Of the servers
 // that are not ready, it waits only for those that the program names.
 func (b *Box) Run(ctx context.Context, req script.Request) *script.Result {
-	req.Labels = slices.Concat(approval.Labels(b.config.Rules), b.config.Servers.labels(), b.config.Labels)
+	own := req.Functions
+	req.Scope = b.config.Scope
+	req.Labels = slices.Concat(approval.Labels(b.config.Rules), b.config.Servers.labels(), b.config.Labels, req.Labels)
 	if req.Limits == (script.Limits{}) {
 		req.Limits = b.config.Limits
 	}
 	if len(b.config.Servers.Config) > 0 {
 		b.equip(ctx, &req)
 	}
-	req.Functions = b.withOwn(req.Functions)
+	req.Functions = merge(b.config.Functions, own, req.Functions)
 	res, _ := b.config.Runner.Run(ctx, req) // the result holds the error
 	return res
 }
 
-func (b *Box) withOwn(functions script.Functions) script.Functions {
-	if len(b.config.Functions) == 0 {
-		return functions
+// merge lets later sets win.
+func merge(sets ...script.Functions) script.Functions {
+	all := script.Functions{}
+	for _, set := range sets {
+		maps.Copy(all, set)
 	}
-	all := maps.Clone(b.config.Functions)
-	maps.Copy(all, functions)
 	return all
 }
 
@@ -233,7 +239,7 @@ func (b *Box) equip(ctx context.Context, req *script.Request) {
 // Resume goes on with a paused run, under its own rules and the box's. It refuses
 // a run that had other servers, and leaves it waiting if one that it needs is down.
 func (b *Box) Resume(ctx context.Context, req script.ResumeRequest) *script.Result {
-	paused, err := b.config.Runner.Inspect(ctx, req.Continuation, "")
+	paused, err := b.config.Runner.Inspect(ctx, req.Continuation, b.config.Scope)
 	if err == nil {
 		err = b.Fits(paused)
 	}
@@ -261,7 +267,8 @@ func (b *Box) Resume(ctx context.Context, req script.ResumeRequest) *script.Resu
 				Message: "the MCP server " + s.Global + " is not available, so the run still waits: try again later"}}
 		}
 	}
-	req.Functions, req.Labels = b.withOwn(b.functions(o, standIns)), approval.Labels(b.config.Rules)
+	req.Scope, req.Labels = b.config.Scope, slices.Concat(approval.Labels(b.config.Rules), req.Labels)
+	req.Functions = merge(b.config.Functions, req.Functions, b.functions(o, standIns))
 	res, _ := b.config.Runner.Resume(ctx, req)
 	return res
 }
