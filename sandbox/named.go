@@ -197,3 +197,15 @@ func Remove(ctx context.Context, backend Backend, name string, opts RemoveOption
 	}
 	return errors.Join(err, c.Release())
 }
+
+// Destroy is [Sandbox.Close] and then [Remove], without the snapshot between them.
+func (s *Sandbox) Destroy(ctx context.Context) error {
+	s.snaps.mu.Lock()
+	s.snaps.handedOver = true
+	s.snaps.mu.Unlock()
+	err := s.Close()
+	if s.name == "" {
+		return err
+	}
+	return Remove(ctx, s.snaps.backend, s.name, RemoveOptions{Store: s.snaps.config.Snapshots.Store}) // what Close met no longer matters
+}

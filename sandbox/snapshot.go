@@ -96,6 +96,12 @@ func (s *Sandbox) Snapshot(ctx context.Context) (snapshot.Info, error) {
 	return s.describe(ctx, shot{pinned: true})
 }
 
+// Checkpoint takes an automatic snapshot now: one that is deleted with the sandbox, or
+// when newer ones take its place. A named fork of it does not depend on it.
+func (s *Sandbox) Checkpoint(ctx context.Context) (snapshot.Info, error) {
+	return s.describe(ctx, shot{})
+}
+
 // snapshotAs saves a sandbox without a name as the latest of one, and without its record.
 func (s *Sandbox) snapshotAs(ctx context.Context, name string) (snapshot.Info, error) {
 	return s.describe(ctx, shot{as: name})

@@ -56,6 +56,7 @@ type Sandbox struct {
 	Expires    time.Time         `json:"expires,omitzero" required:"false" doc:"It is left out while the sandbox is at rest."`
 	OnExpiry   string            `json:"onExpiry" enum:"pause,delete"`
 	Generation int               `json:"generation" doc:"It rises each time that the sandbox starts again without its processes."`
+	Previous   string            `json:"previous,omitempty" doc:"In the answer to a rollback, the snapshot of the files that were replaced."`
 	Notices    []string          `json:"notices,omitempty" doc:"What its last start could not enforce or restore."`
 }
 

@@ -38,7 +38,7 @@ func Main(args []string) int {
 		SilenceUsage:  true,
 	}
 	root.CompletionOptions.DisableDefaultCmd = true
-	root.AddCommand(runCommand(), resumeCommand(), mcpCommand(), approvalsCommand())
+	root.AddCommand(runCommand(), resumeCommand(), mcpCommand(), serveCommand(), approvalsCommand())
 	root.AddCommand(execCommand(), sandboxCommand(), policyCommand(), snapshotCommand(), patchCommand(), doctorCommand())
 	root.SetArgs(args)
 

@@ -34,6 +34,13 @@ func (o *egressOptions) addFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.Var(filePath{&o.Policy}, "policy", "the egress policy, in JSON or YAML")
 	flags.StringArrayVar(&o.Secrets, "secret", nil, "let the policy use the environment variable `NAME` as ${secret:NAME}")
+	flags.Var(filePath{&o.Audit}, "audit", "append a line of JSON for each decision of the firewall")
+	o.addOperatorFlags(cmd)
+}
+
+// addOperatorFlags adds those that say how hosts are reached.
+func (o *egressOptions) addOperatorFlags(cmd *cobra.Command) {
+	flags := cmd.Flags()
 	flags.Var(checkedList{&o.Resolve, func(text string) error {
 		_, _, err := egress.ParseResolve(text)
 		return err
@@ -45,7 +52,6 @@ func (o *egressOptions) addFlags(cmd *cobra.Command) {
 	flags.Var(filePath{&o.UpstreamCA}, "upstream-ca", "more certificates, in PEM, to verify upstreams with")
 	flags.StringVar(&o.Proxy, "proxy", "", "go through the corporate proxy at `URL` (default $PADDOCK_PROXY)")
 	flags.BoolVar(&o.ProxyNames, "proxy-resolves", false, "give the proxy names, not addresses that were checked")
-	flags.Var(filePath{&o.Audit}, "audit", "append a line of JSON for each decision of the firewall")
 }
 
 func (o *egressOptions) apply(ctx context.Context, s *session) error {
@@ -69,6 +75,9 @@ func parseGrant(text string) (netip.Prefix, error) {
 
 // config reads what the flags name. Call done once the gateway has closed.
 func (o *egressOptions) config(ctx context.Context) (c egress.Config, done func() error, err error) {
+	if c, err = o.operator(ctx); err != nil {
+		return c, nil, err
+	}
 	if o.Policy != "" {
 		if c.Policy, err = readPolicy(ctx, o.Policy); err != nil {
 			return c, nil, fmt.Errorf("--policy: %w", err)
@@ -77,11 +86,25 @@ func (o *egressOptions) config(ctx context.Context) (c egress.Config, done func(
 	if c.Secrets, err = o.secrets(c.Policy); err != nil {
 		return c, nil, err
 	}
+	trail, err := openTrail(o.Audit)
+	if err != nil {
+		return c, nil, fmt.Errorf("--audit: %w", err)
+	}
+	var asker asker
+	c.Audit, c.Ask = trail.write, asker.ask
+	return c, func() error {
+		asker.wait()
+		return trail.close()
+	}, nil
+}
+
+// operator reads the flags of addOperatorFlags.
+func (o *egressOptions) operator(ctx context.Context) (c egress.Config, err error) {
 	c.Resolve = map[string]netip.AddrPort{}
 	for _, text := range o.Resolve {
 		host, to, _ := egress.ParseResolve(text) // the flag has checked it
 		if old, twice := c.Resolve[strings.ToLower(host)]; twice && old != to {
-			return c, nil, fmt.Errorf("--resolve gives %s two addresses; for one to each port, write HOST:PORT=ADDR:PORT", host)
+			return c, fmt.Errorf("--resolve gives %s two addresses; for one to each port, write HOST:PORT=ADDR:PORT", host)
 		}
 		c.Resolve[strings.ToLower(host)] = to
 	}
@@ -91,23 +114,12 @@ func (o *egressOptions) config(ctx context.Context) (c egress.Config, done func(
 	}
 	if o.UpstreamCA != "" {
 		if c.UpstreamCAs, err = readText(ctx, o.UpstreamCA, 4<<20); err != nil || len(c.UpstreamCAs) == 0 {
-			return c, nil, fmt.Errorf("--upstream-ca: %w", cmp.Or(err, errors.New("the file is empty")))
+			return c, fmt.Errorf("--upstream-ca: %w", cmp.Or(err, errors.New("the file is empty")))
 		}
 	}
-	if c.Proxy, err = o.proxy(); err != nil {
-		return c, nil, err
-	}
-	trail, err := openTrail(o.Audit)
-	if err != nil {
-		return c, nil, fmt.Errorf("--audit: %w", err)
-	}
-	var asker asker
-	c.Audit, c.Ask = trail.write, asker.ask
+	c.Proxy, err = o.proxy()
 	log.SetOutput(io.Discard) // net/http would quote there what a faulty upstream sends
-	return c, func() error {
-		asker.wait()
-		return trail.close()
-	}, nil
+	return c, err
 }
 
 func (o *egressOptions) secrets(policy egress.Policy) (egress.Secrets, error) {

@@ -12,7 +12,7 @@ import (
 type Proxy struct{}
 
 // New returns a proxy for the hosts below base, a URL such as http://localhost:8930.
-func New(f *fleet.Fleet, base string) (*Proxy, error) { return &Proxy{}, nil }
+func New(f *fleet.Fleet, gate route.Gate, base string) (*Proxy, error) { return &Proxy{}, nil }
 
 // Domain returns the domain, with its port, below which PORT-ID reaches any port of a sandbox.
 func (p *Proxy) Domain(s fleet.Info) string { return "" }

@@ -42,4 +42,6 @@ type Gate interface {
 	// Admit returns a context that also ends when the key is revoked. The request
 	// counts against the tenant's quota until done is called.
 	Admit(ctx context.Context, key string) (_ context.Context, _ Caller, done func(), _ error)
+	// AdmitTenant counts a request that has been authenticated in another way.
+	AdmitTenant(ctx context.Context, tenant string) (_ api.Quotas, done func(), _ error)
 }

@@ -1,0 +1,139 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/paddock-sandbox/paddock/internal/api"
+	"github.com/paddock-sandbox/paddock/internal/server/route"
+	"github.com/paddock-sandbox/paddock/internal/server/state"
+	"github.com/paddock-sandbox/paddock/internal/snapstore"
+	"github.com/paddock-sandbox/paddock/sandbox"
+)
+
+const (
+	sweepEvery = 250 * time.Millisecond
+	tidyEvery  = time.Minute
+	// retryAfter is when the files of a deleted sandbox are removed again, if any are left.
+	retryAfter = time.Minute
+)
+
+// recover notes that no sandbox has processes, and removes those whose creation a crash cut short.
+func (f *Fleet) recover(ctx context.Context) error {
+	if _, err := f.state.Exec(ctx, `UPDATE paddock_sandboxes SET state = 'stopped' WHERE state IN ('running', 'paused')`); err != nil {
+		return err
+	}
+	kept, err := sandbox.List(ctx, f.c.Backend)
+	if err != nil {
+		return err
+	}
+	for _, sb := range kept {
+		i := Info{Sandbox: api.Sandbox{ID: SandboxOf(sb.Name)}}
+		i.Tenant, _, _ = strings.Cut(sb.Name, ".")
+		err := f.state.Get(ctx, []any{new(int)}, `SELECT 1 FROM paddock_sandboxes WHERE id = $1`, i.ID)
+		if errors.Is(err, state.ErrNoRows) && i.ID != "" {
+			f.logged("remove a sandbox that was never finished", i.ID, f.remove(ctx, i))
+		}
+	}
+	return nil
+}
+
+// keep does what is due, until the fleet closes.
+func (f *Fleet) keep() {
+	var expiring sync.Map // ids
+	sweep, tidy := time.NewTicker(sweepEvery), time.NewTicker(tidyEvery)
+	defer sweep.Stop()
+	defer tidy.Stop()
+	for {
+		select {
+		case <-f.life.Done():
+			return
+		case <-tidy.C:
+			f.working.Go(f.collect)
+		case now := <-sweep.C:
+			once := func(id string, work func()) {
+				if _, busy := expiring.LoadOrStore(id, nil); !busy {
+					f.working.Go(func() {
+						defer expiring.Delete(id)
+						work()
+					})
+				}
+			}
+			for _, id := range f.due(now) {
+				once(id, func() { f.logged("expire a sandbox", id, f.expire(id)) })
+			}
+			before := now.Add(-f.c.Frozen)
+			for _, l := range f.Awake() {
+				if l.Info().State == api.Paused && l.frozenAt.Load() <= before.UnixMilli() {
+					once(l.entry.key, func() { f.stopFrozen(f.life, l, before) })
+				}
+			}
+		}
+	}
+}
+
+func (f *Fleet) due(now time.Time) (ids []string) {
+	err := f.state.Each(f.life, func(scan state.Scan) error {
+		ids = append(ids, "")
+		return scan(&ids[len(ids)-1])
+	}, `SELECT id FROM paddock_sandboxes WHERE expires BETWEEN 1 AND $1 ORDER BY expires LIMIT 64`, now.UnixMilli())
+	if err != nil && f.life.Err() == nil {
+		f.c.Logger.Error("could not look for sandboxes that have expired", "error", err)
+	}
+	return ids
+}
+
+// expire reads the deadline again in the sandbox's turn, so a renewal comes wholly
+// before it or wholly after.
+func (f *Fleet) expire(id string) error {
+	e, err := f.lock(f.life, id)
+	if err != nil {
+		return nil // the fleet is closing
+	}
+	defer f.unlock(e)
+	rows, err := f.query(context.Background(), "id = $1 AND expires BETWEEN 1 AND $2", id, time.Now().UnixMilli())
+	if err != nil || len(rows) == 0 {
+		return err
+	}
+	i := rows[0]
+	e.row.Store(&i)
+	switch {
+	case i.State == deleting:
+		return f.delete(e)
+	case i.OnExpiry == api.ExpiryDelete:
+		err = f.delete(e)
+	default:
+		err = f.pause(e)
+	}
+	return errors.Join(err, f.c.Audit.Record(route.Caller{Key: api.Key{Tenant: i.Tenant}}, "sandbox.expire", id, map[string]string{"onExpiry": i.OnExpiry}))
+}
+
+// stopFrozen stops a sandbox if it has been paused since before a time.
+func (f *Fleet) stopFrozen(ctx context.Context, l *Live, before time.Time) {
+	e, err := f.lock(ctx, l.entry.key)
+	if err != nil {
+		return
+	}
+	defer f.unlock(e)
+	if e.live.Load() == l && e.info().State == api.Paused && l.frozenAt.Load() <= before.UnixMilli() {
+		f.logged("save a sandbox", e.key, f.stop(e))
+	}
+}
+
+// collect frees the space of deleted snapshots, in each store at most once an hour.
+func (f *Fleet) collect() {
+	f.mu.Lock()
+	stores := maps.Clone(f.stores)
+	f.mu.Unlock()
+	ctx, cancel := context.WithTimeout(f.life, 10*time.Minute)
+	defer cancel()
+	for tenant, store := range stores {
+		if err := (*snapstore.Store)(store).CollectEvery(ctx, time.Hour); err != nil && ctx.Err() == nil {
+			f.c.Logger.Error("could not free the space of deleted snapshots", "tenant", tenant, "error", err)
+		}
+	}
+}
