@@ -60,6 +60,15 @@ type API struct {
 // New returns an API whose routes go in mux.
 func New(mux *http.ServeMux, gate Gate) *API { return &API{mux: mux, gate: gate, doc: newDocument()} }
 
+// Readmit counts one more request on a connection that serves several, and returns the caller as it now is.
+func (a *API) Readmit(r *Request) (Caller, error) {
+	_, caller, done, err := a.gate.Admit(r.Context(), KeyOf(r.Request))
+	if err == nil {
+		done()
+	}
+	return caller, err
+}
+
 // Ops lists the routes.
 func (a *API) Ops() []Op { return slices.Clone(a.ops) }
 
