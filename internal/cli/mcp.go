@@ -59,7 +59,7 @@ func (o *scriptOptions) serveMCP(cmd *cobra.Command, address string) error {
 	defer cancel() // before the servers are closed, which is nothing to report
 	go h.tools.Report(ctx)
 
-	server := mcpserver.New(ctx, h.runner, h.tools, warn)
+	server := mcpserver.New(ctx, mcpserver.AtHome(h.runner, h.tools, warn), h.tools, warn)
 	if listener != nil {
 		warn("serving MCP at %s", listener.URL())
 		err = server.ServeOn(listener)

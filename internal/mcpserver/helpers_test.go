@@ -151,7 +151,7 @@ func inProcess(t *testing.T, config toolbox.Config, servers mcpclient.Config, op
 	box := toolbox.Open(config)
 	t.Cleanup(box.Close)
 	near, far := mcp.NewInMemoryTransports()
-	_, err = New(t.Context(), runner, box, t.Logf).mcp.Connect(t.Context(), far, nil)
+	_, err = New(t.Context(), AtHome(runner, box, t.Logf), box, t.Logf).mcp.Connect(t.Context(), far, nil)
 	check(t, err)
 	return connect(t, near, options)
 }

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,8 +16,11 @@ import (
 )
 
 const (
-	maxBody     = 4 << 20
-	sessionIdle = 24 * time.Hour
+	// MaxBody bounds a request, in bytes.
+	MaxBody = 4 << 20
+	// SessionIdle is how long an unused session lasts.
+	SessionIdle = 24 * time.Hour
+	maxSessions = 100
 )
 
 // Listener is an address at which it is safe to serve.
@@ -49,15 +53,38 @@ func Listen(address, key string) (*Listener, error) {
 // URL returns the address for clients.
 func (l *Listener) URL() string { return "http://" + l.listener.Addr().String() + "/mcp" }
 
+// Handler returns streamable HTTP for clients that the caller has admitted. Sessions are
+// its own, and end with the server's context or to make room for a newer one.
+func (s *Server) Handler() http.Handler {
+	handler := s.streamable(false)
+	context.AfterFunc(s.life, func() { s.closeSessions(0) })
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		handler.ServeHTTP(w, r)
+		if r.Header.Get("Mcp-Session-Id") == "" {
+			s.closeSessions(maxSessions)
+		}
+	})
+}
+
+// closeSessions keeps the newest.
+func (s *Server) closeSessions(keep int) {
+	sessions := slices.Collect(s.mcp.Sessions())
+	for _, session := range sessions[:max(0, len(sessions)-keep)] {
+		go session.Close() //nolint:errcheck // It waits for the session's calls.
+	}
+}
+
+// streamable can have the SDK refuse a foreign Host, and so DNS rebinding. Elsewhere a key does.
+func (s *Server) streamable(checkHost bool) http.Handler {
+	return mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return s.mcp }, &mcp.StreamableHTTPOptions{
+		MaxRequestBodyBytes: MaxBody, SessionTimeout: SessionIdle, DisableLocalhostProtection: !checkHost,
+	})
+}
+
 // ServeOn serves streamable HTTP until the server's context ends.
 func (s *Server) ServeOn(l *Listener) error {
-	handler := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return s.mcp }, &mcp.StreamableHTTPOptions{
-		MaxRequestBodyBytes: maxBody, SessionTimeout: sessionIdle,
-		// The SDK refuses a foreign Host, and so DNS rebinding. Elsewhere the key does.
-		DisableLocalhostProtection: !l.loopback,
-	})
 	routes := http.NewServeMux()
-	routes.Handle("/mcp", handler)
+	routes.Handle("/mcp", s.streamable(l.loopback))
 	server := &http.Server{Handler: l.guard(routes), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10}
 	defer context.AfterFunc(s.life, func() { _ = server.Close() })()
 	return server.Serve(l.listener)

@@ -26,11 +26,11 @@ type person struct {
 	forms, urls bool
 }
 
-func newPerson(session *mcp.ServerSession, tools *toolbox.Box) *person {
+func newPerson(session *mcp.ServerSession, tools *toolbox.Box, mayApprove bool) *person {
 	p := &person{session: session, tools: tools}
 	if params := session.InitializeParams(); params != nil && params.Capabilities != nil && params.Capabilities.Elicitation != nil {
 		offers := params.Capabilities.Elicitation
-		p.forms, p.urls = offers.Form != nil || offers.URL == nil, offers.URL != nil
+		p.forms, p.urls = mayApprove && (offers.Form != nil || offers.URL == nil), offers.URL != nil
 	}
 	return p
 }

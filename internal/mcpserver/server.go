@@ -1,7 +1,7 @@
 // Package mcpserver is the MCP server with which a model searches the API of the
 // user's servers, and runs programs against it.
 //
-// Only a person answers an approval: by elicitation, or from the command line.
+// Only a person answers an approval: by elicitation, or where runs are parked.
 // Nothing that a model or a tool sends is ever read as an answer, and a model
 // never sees a continuation.
 package mcpserver
@@ -17,9 +17,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/paddock-sandbox/paddock/codemode"
-	"github.com/paddock-sandbox/paddock/internal/home"
 	"github.com/paddock-sandbox/paddock/internal/mcpclient/toolbox"
-	"github.com/paddock-sandbox/paddock/script"
 )
 
 const (
@@ -36,19 +34,19 @@ var progressInterval = 5 * time.Second
 
 // Server serves one toolbox to any number of clients.
 type Server struct {
-	life   context.Context
-	runner *script.Runner
-	tools  *toolbox.Box
-	warn   func(format string, args ...any)
-	mcp    *mcp.Server
+	life  context.Context
+	runs  Runs
+	tools *toolbox.Box
+	warn  func(format string, args ...any)
+	mcp   *mcp.Server
 
 	stranded stranded
 }
 
 // New returns a server that works until ctx ends. Its tool list depends only on
 // the servers' names, so it never waits for one. warn speaks to the user.
-func New(ctx context.Context, runner *script.Runner, tools *toolbox.Box, warn func(string, ...any)) *Server {
-	s := &Server{life: ctx, runner: runner, tools: tools, warn: warn}
+func New(ctx context.Context, runs Runs, tools *toolbox.Box, warn func(string, ...any)) *Server {
+	s := &Server{life: ctx, runs: runs, tools: tools, warn: warn}
 	s.mcp = mcp.NewServer(&mcp.Implementation{Name: "paddock", Version: "1"}, &mcp.ServerOptions{
 		Instructions:              "The user's MCP servers are offered as one TypeScript API. Find its functions with search, then call them from a program with execute.",
 		Capabilities:              &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}},
@@ -67,7 +65,6 @@ func New(ctx context.Context, runner *script.Runner, tools *toolbox.Box, warn fu
 		Name:        "pick_up",
 		Description: "Gives the outcome of a run that execute parked, once the user has answered or logged in. It cannot approve anything.",
 	}, parameter{"id", "The run's id.", true}, s.pickUp)
-	_, _ = home.ParkedIDs() // deletes the expired; parking reports a folder that is unusable
 	return s
 }
 

@@ -207,7 +207,7 @@ func TestHTTPGuards(t *testing.T) {
 		{open, "Origin", "http://127.0.0.1:1", hello, 403},
 		{open, "Origin", "null", hello, 403},
 		{open, "Host", "evil.example", hello, 403},
-		{open, "Origin", "", hello + strings.Repeat(" ", maxBody), 413},
+		{open, "Origin", "", hello + strings.Repeat(" ", MaxBody), 413},
 		{keyed, "Origin", "", hello, 401},
 		{keyed, "Authorization", "Bearer sesam", hello, 401},
 		{keyed, "Authorization", "Basic sesame", hello, 401},

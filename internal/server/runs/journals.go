@@ -7,20 +7,24 @@ import (
 	"github.com/paddock-sandbox/paddock/script"
 )
 
-// journals is the store of continuations. It marks its errors as the server's own, and
-// asks a run's context before the first pause, so that one beyond the quota takes no room.
+// journals is the store of continuations. It marks its errors as the server's own.
 type journals struct{ script.Store }
 
-// roomKey holds a func(context.Context) error.
-type roomKey struct{}
+type guardKey struct{}
+
+// guarded has check asked before each write of a run's journal: at a pause and, in a
+// resume, before any call starts. An error stops the run there.
+func guarded(ctx context.Context, check func(context.Context) error) context.Context {
+	return context.WithValue(ctx, guardKey{}, check)
+}
 
 type storeError struct{ error }
 
 func (e storeError) Unwrap() error { return e.error }
 
 func (j journals) Append(ctx context.Context, id string, index int, record []byte, expires time.Time) (made bool, err error) {
-	if room, ok := ctx.Value(roomKey{}).(func(context.Context) error); ok {
-		err = room(ctx)
+	if check, ok := ctx.Value(guardKey{}).(func(context.Context) error); ok {
+		err = check(ctx)
 	}
 	if err == nil {
 		made, err = j.Store.Append(ctx, id, index, record, expires)

@@ -58,6 +58,16 @@ func (s *Service) load(ctx context.Context, c state.Conn, tenant, id string) (*r
 	return rec, s.st.Unseal(body, rec.purpose(), rec)
 }
 
+// stepped reports whether another result has been written down since rec was loaded.
+func (s *Service) stepped(ctx context.Context, rec *record) (bool, error) {
+	var step int64
+	err := s.st.Get(ctx, []any{&step}, `SELECT step FROM paddock_runs WHERE id = $1`, rec.Run.RunID)
+	if errors.Is(err, state.ErrNoRows) {
+		err = errNoRun
+	}
+	return step != rec.step, err
+}
+
 // save is for a transaction that has loaded the record, or makes it.
 func (s *Service) save(ctx context.Context, tx state.Conn, rec *record) error {
 	body, err := s.st.Seal(rec, rec.purpose())

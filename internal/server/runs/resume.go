@@ -27,7 +27,7 @@ var (
 // returns the run as it is.
 func (s *Service) resume(ctx context.Context, by route.Caller, id string, r *api.Resume, h *host) (*record, error) {
 	// A run that needs no caller does not lose a call's outcome because one has left.
-	ctx, release, err := s.takeTurn(ctx, by.Tenant, id, h != nil)
+	ctx, release, err := s.takeTurn(ctx, by.Tenant, id, h != nil && len(h.functions) > 0)
 	if err != nil {
 		return nil, err
 	}
@@ -184,12 +184,16 @@ func (s *Service) step(ctx context.Context, rec *record, own map[string]any, h *
 		return paused.Resumed, overtaken
 	}
 	answers, used := map[string]any{}, 0
-	for i, in := range paused.Interruptions {
+	verdicts := map[string]api.JSON{}
+	for _, in := range rec.Run.Interruptions {
+		verdicts[in.ID] = in.Answer
+	}
+	for _, in := range paused.Interruptions {
 		mine, given := own[in.ID]
 		var verdict script.Value
 		switch {
 		case approval.IsRequest(in.Payload):
-			if stored := rec.Run.Interruptions[i].Answer; stored != nil && verdict.UnmarshalJSON(stored) == nil {
+			if stored := verdicts[in.ID]; stored != nil && verdict.UnmarshalJSON(stored) == nil {
 				answers[in.ID] = verdict
 			}
 		case given:
@@ -203,7 +207,13 @@ func (s *Service) step(ctx context.Context, rec *record, own map[string]any, h *
 	} else if len(answers) == 0 {
 		return nil, nil
 	}
-	res := s.replay(ctx, rec, h, answers)
+	// Another server may delete the run, or end it at a limit, which leaves its journal open.
+	res := s.replay(guarded(ctx, func(ctx context.Context) error {
+		if stepped, err := s.stepped(ctx, rec); err != nil || !stepped {
+			return err
+		}
+		return errElsewhere
+	}), rec, h, answers)
 	switch err := s.refusal(ctx, res); {
 	case err != nil:
 		return nil, err

@@ -2,7 +2,6 @@ package runs
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"time"
 
@@ -30,6 +29,7 @@ func (s *Service) Routes(a *route.API) {
 		Summary: "Run scripts with functions of your own, over a WebSocket whose frames are Messages",
 	}, s.connector(a))
 	route.Handle(a, route.Op{ID: "listToolsets", Pattern: "GET /v1/toolsets", Need: route.Work, Tag: tag, Summary: "List the functions that the server offers to scripts"}, s.listToolsets)
+	s.mcpRoutes(a)
 }
 
 func (s *Service) create(r *route.Request, n *api.NewRun) (*api.Run, error) {
@@ -67,12 +67,8 @@ func (s *Service) get(r *route.Request, _ *route.None) (*api.Run, error) {
 
 // moved reports whether a run has taken another step, or waits only for its caller.
 func (s *Service) moved(ctx context.Context, rec *record) (bool, error) {
-	var step int64
-	err := s.st.Get(ctx, []any{&step}, `SELECT step FROM paddock_runs WHERE id = $1`, rec.Run.RunID)
-	if errors.Is(err, state.ErrNoRows) {
-		return false, errNoRun
-	} else if err != nil || step != rec.step {
-		return true, err
+	if stepped, err := s.stepped(ctx, rec); stepped || err != nil {
+		return stepped, err
 	}
 	verdicts, err := s.inbox.Verdicts(ctx, s.st.Conn, rec.tenant, rec.Run.RunID)
 	for _, in := range rec.Run.Interruptions {

@@ -54,13 +54,14 @@ type Service struct {
 	running map[string]int          // by tenant
 	boxes   map[string]*toolbox.Box // by tenant
 	turns   map[turnKey]*turn
+	doors   map[string]*door // by key
 }
 
 // Open returns the service, which must be closed. Its background work ends with ctx.
 func Open(ctx context.Context, o Options, st *state.State, in *inbox.Inbox, log *audit.Log, logger *slog.Logger) (_ *Service, err error) {
 	s := &Service{
 		options: o, st: st, inbox: in, log: log, logger: logger, servers: map[string]toolbox.Servers{},
-		running: map[string]int{}, boxes: map[string]*toolbox.Box{}, turns: map[turnKey]*turn{},
+		running: map[string]int{}, boxes: map[string]*toolbox.Box{}, turns: map[turnKey]*turn{}, doors: map[string]*door{},
 	}
 	for tenant, file := range o.MCP {
 		if s.servers[tenant], err = readServers(file); err != nil {
@@ -135,6 +136,7 @@ func (s *Service) tend() {
 		}
 		if err == nil && time.Since(swept) > time.Minute {
 			swept = time.Now()
+			s.closeIdleDoors()
 			_, err = s.st.Exec(s.life, `DELETE FROM paddock_runs WHERE expires <= $1`, swept.UnixMilli())
 		}
 		if err != nil && s.life.Err() == nil {

@@ -37,7 +37,7 @@ func (s *Service) start(ctx context.Context, by route.Caller, n *api.NewRun, h *
 	defer leave()
 	began := time.Now()
 	room := func(ctx context.Context) error { return roomToPause(ctx, s.st.Conn, by) }
-	res := s.execute(context.WithValue(ctx, roomKey{}, room), by.Tenant, &p, h, n.Source, input)
+	res := s.execute(guarded(ctx, room), by.Tenant, &p, h, n.Source, input)
 	if err := s.refusal(ctx, res); err != nil {
 		return nil, nil, err
 	}

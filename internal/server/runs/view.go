@@ -22,7 +22,6 @@ const (
 // Statuses of a run.
 const (
 	interrupted = string(script.StatusInterrupted)
-	failed      = string(script.StatusFailed)
 )
 
 func show(v script.Value) api.JSON { return value.JSON(value.Raw(v)) }
