@@ -3,6 +3,7 @@ package api
 import (
 	"io/fs"
 	"net/http"
+	"strings"
 	"time"
 )
 
@@ -162,6 +163,11 @@ func TypeOf(mode fs.FileMode) string {
 type Move struct {
 	From string `json:"from" minLength:"1"`
 	To   string `json:"to" minLength:"1"`
+}
+
+// IsSnapshotID reports whether text has the form of a snapshot's whole id.
+func IsSnapshotID(text string) bool {
+	return len(text) == 32 && strings.Trim(text, "0123456789abcdef") == ""
 }
 
 // Change is a path in the workspace that differs from a snapshot.
