@@ -53,7 +53,7 @@ func (s *Service) connector(a *route.API) func(*route.Request, *route.None) (*ro
 			return nil, nil // Accept has answered.
 		}
 		conn.SetReadLimit(route.DefaultMaxBody)
-		c := &socket{service: s, conn: conn, decode: decode, admit: func() (route.Caller, error) { return r.Caller, nil }}
+		c := &socket{service: s, conn: conn, decode: decode, admit: func() (route.Caller, error) { return a.Readmit(r) }}
 		c.serve(r.Context())
 		return nil, nil
 	}
