@@ -83,3 +83,10 @@ type AuditRecord struct {
 	Subject string    `json:"subject,omitempty" doc:"The sandbox, run, snapshot, secret or key that it concerns."`
 	Detail  JSON      `json:"detail,omitempty" doc:"For egress, the firewall's record."`
 }
+
+// AuditEvent is a line of an audit log that is being followed.
+type AuditEvent struct {
+	Type   string       `json:"type" enum:"record,error,ping" doc:"Skip the types that you do not know."`
+	Record *AuditRecord `json:"record,omitempty"`
+	Error  *Error       `json:"error,omitempty"`
+}

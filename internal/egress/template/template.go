@@ -51,7 +51,7 @@ func parse(text string, inner bool) (t Template, rest string, err error) {
 			text = text[3:]
 		case strings.HasPrefix(text, "${secret:"):
 			name, after, closed := strings.Cut(text[len("${secret:"):], "}")
-			if !closed || !validName(name) {
+			if !closed || !ValidName(name) {
 				return nil, "", errors.New("expected ${secret:NAME}, with only letters, digits and _ in NAME")
 			}
 			flush()
@@ -80,7 +80,8 @@ func parse(text string, inner bool) (t Template, rest string, err error) {
 	return t, "", nil
 }
 
-func validName(name string) bool {
+// ValidName reports whether a reference can name a secret so.
+func ValidName(name string) bool {
 	return name != "" && !strings.ContainsFunc(name, func(r rune) bool {
 		return r != '_' && (r < '0' || r > '9') && (r|0x20 < 'a' || r|0x20 > 'z')
 	})
