@@ -25,9 +25,8 @@ type Move struct {
 
 // The types of an [Entry].
 const (
-	TypeFile    = "FILE_TYPE_FILE"
-	TypeFolder  = "FILE_TYPE_DIRECTORY"
-	TypeSymlink = "FILE_TYPE_SYMLINK"
+	TypeFile   = "FILE_TYPE_FILE"
+	TypeFolder = "FILE_TYPE_DIRECTORY"
 )
 
 // Entry describes a file.
@@ -42,6 +41,7 @@ type Entry struct {
 	Group         string    `json:"group"`
 	ModifiedTime  time.Time `json:"modifiedTime"`
 	SymlinkTarget string    `json:"symlinkTarget,omitempty"`
+	IsSymlink     bool      `json:"isSymlink,omitempty"`
 }
 
 // OneEntry is the answer of Stat, MakeDir and Move.
