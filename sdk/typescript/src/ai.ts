@@ -98,7 +98,7 @@ export function codeMode<Tools extends ToolSet>(tools: Tools, options: CodeModeO
     const host = { hostFunctions: { tools: Object.fromEntries(functions) }, signal: outer.abortSignal, onError };
     let run = await outcome(client.run({ ...host, source: code, limits }));
     try {
-      while (run.status === "interrupted") {
+      while (run.status === "interrupted" && !run.error) {
         if (!onlyApprovals(run)) throw new PaddockError("invalid", "a tool interrupted the run with something other than an approval");
         const approvals = run.interruptions!.filter(unanswered).map(requestOf);
         yield { status: "interrupted", approvals };
@@ -168,8 +168,8 @@ async function outcome(result: Promise<RunResult>): Promise<Run> {
 
 const toolName = (name: string) => name.replace(/^tools\./, "");
 
-function requestOf({ approval, function: name, arguments: args, payload }: Interruption): ApprovalRequest {
-  return { approvalId: approval!, toolName: toolName(name), input: forModel(own(own(payload, "details"), "input") ?? own(args, "0") ?? {}) };
+function requestOf({ approval, function: name, payload }: Interruption): ApprovalRequest {
+  return { approvalId: approval!, toolName: toolName(name), input: forModel(own(own(payload, "details"), "input")) };
 }
 
 function outputFor({ error, value, logs, calls }: Run): CodeModeOutput {

@@ -4,7 +4,7 @@ import type { Run } from "./wire.js";
 export type ErrorCode =
   // The server's, for a request.
   | "invalid" | "unauthorized" | "forbidden" | "not_found" | "conflict" | "too_large"
-  | "failed" | "limit" | "quota" | "rate_limited" | "internal" | "unavailable"
+  | "failed" | "limit" | "quota" | "rate_limited" | "internal" | "unavailable" | "no_program" | "not_executable"
   // The server's, for a run.
   | "syntax" | "exception" | "timeout" | "memory" | "serialization" | "canceled" | "busy" | "continuation"
   // No whole answer came from a Paddock server, so the request may or may not have taken effect.

@@ -3,7 +3,7 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { isDeepStrictEqual } from "node:util";
 import { PaddockError, VisibleError } from "./errors.js";
-import { decode, encode, fromProgram, isPlain } from "./json.js";
+import { decode, encode, isPlain } from "./json.js";
 import type { Answer, Message, Thrown } from "./wire.js";
 
 /** Its arguments come from the program, whatever their declared types: check them. */
@@ -27,8 +27,8 @@ export interface HostFunctionContext {
   /** Pauses the run. Once it is resumed the function is called again, so interrupt before any effect. */
   interrupt(payload: unknown): never;
   /**
-   * Returns if a person has approved this call with these very details, and throws a
-   * DeniedError if they refused. Otherwise it interrupts, with an approval in the inbox.
+   * Returns if a person has approved this call with these very details. Otherwise it
+   * interrupts, with an approval in the inbox. If they refuse, the program gets a DeniedError.
    */
   requireApproval(details?: unknown): void;
 }
@@ -66,11 +66,21 @@ export function denial(name: string, reason: unknown): VisibleError {
   return new VisibleError(`the call to ${name} was denied${reason ? `: ${String(reason)}` : ""}`, { name: "DeniedError" });
 }
 
+/** The server would close the connection on a larger frame. */
+const maxFrame = 8 << 20;
+const maxMessage = 1 << 16;
+
+export function frameOf(root: string, message: Message): string {
+  const text = encode(root, message);
+  if (Buffer.byteLength(text) > maxFrame) throw new PaddockError("too_large", `${root} is larger than the ${maxFrame} bytes that the server takes`);
+  return text;
+}
+
 /** Makes a call, and returns the frame that answers it. It never rejects. */
 export async function answer(table: Table, call: Message, signal: AbortSignal, onError?: ErrorHandler): Promise<string> {
   const name = call.function!;
   const frame = (type: Message["type"], value?: unknown, thrown?: Thrown) =>
-    encode(`${name}: ${type}`, { type, id: call.id, value, thrown } satisfies Message);
+    frameOf(`${name}: ${type}`, { type, id: call.id, value, thrown });
   let interruption: string | undefined;
   const context: HostFunctionContext = {
     runId: call.runId!,
@@ -90,8 +100,7 @@ export async function answer(table: Table, call: Message, signal: AbortSignal, o
     },
   };
   try {
-    const args = visibly(() => fromProgram(`${name}: arguments`, call.arguments ?? []) as unknown[]);
-    const value = await storage.run(context, table.get(name)!, ...args);
+    const value = await storage.run(context, table.get(name)!, ...((call.arguments ?? []) as unknown[]));
     // An interruption stands even if the function caught it.
     return interruption ?? visibly(() => frame("return", value));
   } catch (error) {
@@ -110,10 +119,10 @@ function visibly<T>(convert: () => T): T {
 }
 
 function disclose(error: unknown, context: HostFunctionContext, onError?: ErrorHandler): Thrown | undefined {
-  if (error instanceof VisibleError) return { name: String(error.name), message: String(error.message) };
   try {
+    if (error instanceof VisibleError) return { name: error.name.slice(0, 100), message: error.message.slice(0, maxMessage) };
     const message = onError?.(error, context);
-    return typeof message === "string" ? { name: "Error", message } : undefined;
+    return typeof message === "string" ? { name: "Error", message: message.slice(0, maxMessage) } : undefined;
   } catch {
     return undefined; // A broken handler has allowed nothing.
   }

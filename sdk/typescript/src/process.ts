@@ -28,7 +28,7 @@ export function processOf(http: Http, sandbox: string, id: number): Process {
     info: (options) => http.call("GET", at, options),
     async wait(options = {}) {
       const [last, output] = await collect(http.events("GET", `${at}/output`, options), options);
-      return { ...last.exit!, ...output };
+      return { ...last.exit!, ...output, truncated: output.truncated || !!last.exit!.dropped };
     },
     write: (data, options) => send("POST", "/input", { ...bytesOf(data), close: options?.close }, options),
     resize: (size, options) => send("POST", "/resize", size, options),

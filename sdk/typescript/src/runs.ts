@@ -6,7 +6,7 @@ import { serve } from "./socket.js";
 import type { Call, Interruption, Log, NewRun, Resume, Run } from "./wire.js";
 
 interface HostOptions extends RequestOptions {
-  /** They run in this process. To resume, offer again those that the program has called. */
+  /** They run in this process. To resume, offer them all again. */
   hostFunctions?: HostFunctions;
   /** Wait for approvals to be answered in the inbox, and go on. Any other interruption is still returned. */
   waitForApproval?: boolean;
@@ -65,7 +65,7 @@ export async function drive<Value>(http: Http, runId: string | undefined, option
     return serve(http, id === undefined ? { type: "run", run: json as NewRun } : { type: "resume", runId: id, resume: json }, table, signal, onError);
   }
   let run = await step(runId, request);
-  while (waitForApproval && onlyApprovals(run)) {
+  while (waitForApproval && onlyApprovals(run) && !run.error) {
     run = await runs(http).wait(run.runId, { signal });
     if (onlyApprovals(run)) run = await step(run.runId, {});
   }

@@ -1,12 +1,12 @@
 import { PaddockError } from "./errors.js";
-import { answer, type ErrorHandler, type Table } from "./host.js";
+import { answer, frameOf, type ErrorHandler, type Table } from "./host.js";
 import type { Http } from "./http.js";
-import { decode, encode } from "./json.js";
+import { decode } from "./json.js";
 import type { Message, Run } from "./wire.js";
 
 /** Starts or resumes a run on a WebSocket of its own, and serves its calls until it ends or pauses. */
 export async function serve(http: Http, start: Message, table: Table, signal?: AbortSignal, onError?: ErrorHandler): Promise<Run> {
-  const first = encode("options", { ...start, functions: [...table.keys()].map((name) => ({ name })) } satisfies Message);
+  const first = frameOf("options", { ...start, functions: [...table.keys()].map((name) => ({ name })) });
   signal?.throwIfAborted();
   const socket = http.socket("runs/connect", "paddock.v1");
   const calls = new Map<number | undefined, AbortController>();

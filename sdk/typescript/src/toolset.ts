@@ -1,6 +1,5 @@
 // The tools of the AI SDK as host functions.
 
-import { isDeepStrictEqual } from "node:util";
 import { asSchema, type FlexibleSchema, type ModelMessage, type Tool, type ToolApprovalStatus, type ToolExecutionOptions } from "ai";
 import { VisibleError } from "./errors.js";
 import { denial, getHostFunctionContext, type HostFunction } from "./host.js";
@@ -26,12 +25,12 @@ export function hostFunction(tool: Tool, approval: ToolApproval<unknown, unknown
     };
     let input = asked.get(call.idempotencyKey);
     if (!asked.has(call.idempotencyKey)) {
-      input = await validate(tool.inputSchema, structuredClone(raw), (error) => new VisibleError(`${call.function}: ${faults(error)}`, { name: "TypeError" }));
+      input = await validate(tool.inputSchema, raw, (error) => new VisibleError(`${call.function}: ${faults(error)}`, { name: "TypeError" }));
       const status = await decide(tool, approval, input, options);
       if (status.type === "denied") throw denial(call.function, status.reason);
       if (status.type !== "approved" && status.type !== "not-applicable") asked.set(call.idempotencyKey, input);
     }
-    if (asked.has(call.idempotencyKey)) call.requireApproval(isDeepStrictEqual(input, raw) ? undefined : { input: asJson(input) });
+    if (asked.has(call.idempotencyKey)) call.requireApproval({ input: asJson(input) });
     call.signal.throwIfAborted();
     return asJson(await last(tool.execute!(input, options), call.signal));
   };

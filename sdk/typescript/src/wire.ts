@@ -45,6 +45,7 @@ export interface Run {
   runId: string;
   status: "completed" | "failed" | "interrupted";
   value?: unknown;
+  /** Why it failed or, if it is interrupted, why the last attempt to go on stopped. */
   error?: RunFailure;
   interruptions?: Interruption[];
   logs: Log[];
@@ -92,6 +93,8 @@ export interface Call {
   durationMs: number;
   /** It was made before a pause, and not again. */
   replayed?: boolean;
+  /** Its arguments and outcome are left out, since earlier calls fill the answer. */
+  omitted?: boolean;
 }
 
 export interface Thrown {
@@ -203,6 +206,8 @@ export interface SandboxInfo {
   onExpiry: "pause" | "delete";
   /** It rises each time that the sandbox starts again without its processes. */
   generation: number;
+  /** After a rollback, the snapshot of the files that were replaced. */
+  previous?: string;
   /** What its last start could not enforce or restore. */
   notices?: string[];
 }
@@ -233,6 +238,8 @@ export interface Snapshot {
   pinned: boolean;
   entries: number;
   bytes: number;
+  /** The bytes of compressed data that it added to the store. */
+  stored: number;
 }
 
 /** A size in characters. */
@@ -264,10 +271,13 @@ export interface Exit {
   /** The limit that ended it, such as "timeout" or "memory". */
   limit?: string;
   message?: string;
+  /** The bytes of a background process's output that are no longer kept. */
+  dropped?: number;
 }
 
 export interface Event extends Bytes {
-  type: "stdout" | "stderr" | "exit" | "result" | "error" | "ping";
+  type: "start" | "stdout" | "stderr" | "exit" | "result" | "error" | "ping";
+  process?: ProcessInfo;
   exit?: Exit;
   result?: CellResult;
   error?: ErrorBody;
