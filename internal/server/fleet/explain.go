@@ -7,19 +7,19 @@ import (
 	"strings"
 
 	"github.com/paddock-sandbox/paddock/internal/api"
+	"github.com/paddock-sandbox/paddock/internal/channel"
 	"github.com/paddock-sandbox/paddock/sandbox"
 	"github.com/paddock-sandbox/paddock/snapshot"
 )
 
 // Explain turns an error of package sandbox or snapshot into one for the caller. Those
-// packages fail for what a caller or its code did, except where they name the server's
-// own folder: such an error stays as it is, and so becomes a 500.
+// packages fail for what a caller or its code did, except where a file in the server's
+// own folder fails: such an error stays as it is, and so becomes a 500.
 func (f *Fleet) Explain(err error) error {
-	if err == nil {
-		return nil
-	} else if _, known := errors.AsType[*api.Error](err); known {
-		return err
-	} else if _, large := errors.AsType[*http.MaxBytesError](err); large || strings.Contains(err.Error(), f.state.Dir) {
+	_, known := errors.AsType[*api.Error](err)
+	_, large := errors.AsType[*http.MaxBytesError](err)
+	_, guest := errors.AsType[*channel.Error](err)
+	if file, ok := errors.AsType[*fs.PathError](err); err == nil || known || large || ok && !guest && strings.HasPrefix(file.Path, f.state.Dir) {
 		return err
 	}
 	code := api.Failed
@@ -40,5 +40,5 @@ func (f *Fleet) Explain(err error) error {
 	case errors.Is(err, snapshot.ErrInvalid):
 		code = api.Invalid
 	}
-	return code.Errorf("%.8000s", err)
+	return code.Errorf("%.8000s", strings.ReplaceAll(err.Error(), f.state.Dir, "$PADDOCK_HOME/server"))
 }
