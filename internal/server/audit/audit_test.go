@@ -37,7 +37,7 @@ func check(t *testing.T, err error) {
 }
 
 // byName takes a key for the name of its tenant.
-type byName struct{}
+type byName struct{ route.Gate }
 
 func (byName) Admit(ctx context.Context, key string) (context.Context, route.Caller, func(), error) {
 	return ctx, route.Caller{Key: api.Key{Tenant: key, Role: api.Approver}}, func() {}, nil

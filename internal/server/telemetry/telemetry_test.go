@@ -49,7 +49,7 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-type anyOperator struct{}
+type anyOperator struct{ route.Gate }
 
 func (anyOperator) Admit(ctx context.Context, _ string) (context.Context, route.Caller, func(), error) {
 	return ctx, route.Caller{Key: api.Key{ID: "k1", Tenant: "acme", Role: api.Operator}}, func() {}, nil
