@@ -40,7 +40,7 @@ func TestSecretsFollowTheirOwner(t *testing.T) {
 	set := func(value, domain string) {
 		servertest.Call[any](t, admin, "PUT /v1/secrets/TOKEN", api.NewSecret{Value: value, Domains: []string{domain}})
 	}
-	set("first-value-9f3a", "api.example")
+	set("first-zqxv-9f3a", "api.example")
 	agent.Refused(t, api.Invalid, "other.example", "POST /v1/sandboxes", api.NewSandbox{Policy: injecting("other.example", "TOKEN")})
 	s.Refused(t, api.Invalid, "TOKEN", "POST /v1/sandboxes", api.NewSandbox{Policy: injecting("api.example", "TOKEN")})
 	agent.Refused(t, api.Failed, "other.example", "POST /v1/sandboxes", api.NewSandbox{
@@ -50,14 +50,14 @@ func TestSecretsFollowTheirOwner(t *testing.T) {
 	box := agent.Sandbox(t, api.NewSandbox{Policy: injecting("api.example", "TOKEN")})
 	sent := func(host string) any {
 		seen.Store("nothing")
-		agent.Sh(t, box, "curl -s https://"+host+"/ || true")
+		agent.Sh(t, box, "curl -sk https://"+host+"/ || true")
 		return seen.Load()
 	}
-	want(t, "the token", sent("api.example"), "first-value-9f3a")
+	want(t, "the token", sent("api.example"), "first-zqxv-9f3a")
 	agent.Refused(t, api.Invalid, "other.example", "PUT "+box+"/policy", api.NewPolicy{Policy: injecting("other.example", "TOKEN")})
-	set("second-value-77c1", "api.example")
-	want(t, "the token after a rotation", sent("api.example"), "second-value-77c1")
-	set("third-value-52e0", "other.example")
+	set("second-zqxv-77c1", "api.example")
+	want(t, "the token after a rotation", sent("api.example"), "second-zqxv-77c1")
+	set("third-zqxv-52e0", "other.example")
 	want(t, "the token once it is for another domain", sent("api.example"), "nothing")
 	servertest.Call[any](t, admin, "DELETE /v1/secrets/TOKEN", nil)
 	post(t, agent, box+"/stop", nil)
@@ -65,9 +65,9 @@ func TestSecretsFollowTheirOwner(t *testing.T) {
 	if warnings := fmt.Sprint(policyOf(t, agent, box).Warnings); !strings.Contains(warnings, "reaches nothing") {
 		t.Errorf("the warnings are %s", warnings)
 	}
-	set("fourth-value-0b8d", "api.example")
-	want(t, "the token once it is back", sent("api.example"), "fourth-value-0b8d")
-	want(t, "a value is stored or logged", stored(t, s, "-value-") || strings.Contains(s.Log(), "-value-"), false)
+	set("fourth-zqxv-0b8d", "api.example")
+	want(t, "the token once it is back", sent("api.example"), "fourth-zqxv-0b8d")
+	want(t, "a value is stored or logged", stored(t, s, "-zqxv-") || strings.Contains(s.Log(), "-zqxv-"), false)
 
 	servertest.Call[any](t, agent, "PUT "+box+"/policy", api.NewPolicy{Policy: api.JSON(`"allow-all"`)})
 	want(t, "a host within the ceiling", sent("other.example"), "")
