@@ -97,7 +97,7 @@ func (g *Gate) First(ctx context.Context, given string, replace bool) (made stri
 	if err != nil || made == "" {
 		return "", err
 	}
-	return made, g.audit.Record(route.Caller{Key: api.Key{Tenant: FirstTenant}}, "key.create", k.ID, map[string]any{"role": k.Role})
+	return made, g.record(route.Caller{}, FirstTenant, "key.create", k.ID, map[string]any{"role": k.Role})
 }
 
 func (g *Gate) create(r *route.Request, in *api.NewKey) (*api.Key, error) {
@@ -135,10 +135,10 @@ func (g *Gate) create(r *route.Request, in *api.NewKey) (*api.Key, error) {
 
 var printable = regexp.MustCompile(`^\P{Cc}*$`)
 
-// record writes in the log of the tenant that is concerned.
+// record writes, durably, in the log of the tenant that is concerned.
 func (g *Gate) record(by route.Caller, tenant, action, subject string, detail any) error {
 	by.Tenant = tenant
-	return g.audit.Record(by, action, subject, detail)
+	return cmp.Or(g.audit.Record(by, action, subject, detail), g.audit.Sync(context.Background()))
 }
 
 // visible returns the keys that a caller manages: an operator all, and an admin those of

@@ -139,11 +139,8 @@ func Fail(w http.ResponseWriter, r *http.Request, err error) {
 }
 
 func (r *Request) finish(err error) {
-	if r.stream != nil {
-		if err != nil {
-			_ = r.stream.Send(api.Event{Type: "error", Error: Explain(r.W, r.Request, err)}) // There is no other way to say it.
-		}
-		r.stream.close()
+	if err != nil && r.stream != nil {
+		_ = r.stream.Send(api.Event{Type: "error", Error: Explain(r.W, r.Request, err)}) // There is no other way to say it.
 	} else if err != nil {
 		Fail(r.W, r.Request, err)
 	}

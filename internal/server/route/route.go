@@ -112,6 +112,7 @@ func Handle[In, Out any](a *API, op Op, handle func(*Request, *In) (*Out, error)
 			return
 		}
 		defer done()
+		defer r.closeStream()
 		r.Request, r.Caller = req.WithContext(ctx), caller
 		r.W.(*Writer).Key = caller.Key
 		r.Body = LimitBody(r.W, req, op.MaxBody)

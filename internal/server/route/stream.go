@@ -56,7 +56,11 @@ func (s *Stream) Send(v any) error {
 	return s.w.FlushError()
 }
 
-func (s *Stream) close() {
+func (r *Request) closeStream() {
+	s := r.stream
+	if s == nil {
+		return
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.closed = true
