@@ -23,6 +23,9 @@ type Spec struct {
 	// ID is unique, and made of lower-case letters and digits.
 	ID    string
 	Image string
+	// Home, if set, is a folder directly below /home at which the workspace must also
+	// appear, as a folder and not as a link.
+	Home string
 	// Limits has every default filled in, and Asked only what the caller set. If
 	// one of Memory, CPUs, Processes and Disk cannot be enforced, the start must
 	// fail if it was asked for, and otherwise [Instance.Limits] must say so.

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"maps"
+	"regexp"
 	"strings"
 
 	"github.com/paddock-sandbox/paddock/egress"
@@ -44,6 +45,10 @@ type Config struct {
 	// Image is an OCI image: a registry's reference, or the path of an archive.
 	// The default is up to the back end.
 	Image string
+	// Home, such as /home/user, is a second path at which the workspace appears, hiding
+	// what the image has there. It must be directly below /home. It is not kept, so give
+	// it with each Open.
+	Home string
 	// Env is added to the environment of every command. The sandbox can read it,
 	// so it is no place for secrets.
 	Env    map[string]string
@@ -124,10 +129,14 @@ func Open(ctx context.Context, backend Backend, c Config) (_ *Sandbox, err error
 	return s, nil
 }
 
+var homeForm = regexp.MustCompile(`^/home/\w[\w.-]{0,31}$`)
+
 func (c Config) check() error {
 	switch {
 	case c.Existing && c.Name == "":
 		return errors.New("an existing sandbox needs a name")
+	case c.Home != "" && !homeForm.MatchString(c.Home):
+		return errors.New("a home must be /home/NAME, with up to 32 letters, digits, '.', '_' and '-' in a name that starts with none of '.' and '-'")
 	case c.Rollback != nil && (c.Name == "" || c.From == ""):
 		return errors.New("a rollback needs a sandbox's name and a snapshot")
 	case c.Snapshots.Keep < 0 || c.Snapshots.When < SnapshotOnStop || c.Snapshots.When > SnapshotNever:
@@ -142,7 +151,7 @@ func (s *Sandbox) start(ctx context.Context, c Config) (err error) {
 	if s.claim != nil {
 		backend = s.claim
 	}
-	spec := Spec{ID: s.id, Image: c.Image, Limits: s.limits, Asked: c.Limits, Gateway: s.gateway, Progress: c.Progress}
+	spec := Spec{ID: s.id, Image: c.Image, Home: c.Home, Limits: s.limits, Asked: c.Limits, Gateway: s.gateway, Progress: c.Progress}
 	spec.Workspace, spec.System = s.layers()
 	if s.instance, err = backend.Start(ctx, spec); err == nil {
 		var held Limits

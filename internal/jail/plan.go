@@ -62,6 +62,8 @@ type Plan struct {
 	System channel.Text
 	// Workspace, if set, is a read-only layer below /workspace.
 	Workspace channel.Text
+	// Home, if set, is a folder directly below /home that shows the workspace too.
+	Home string
 	// Files are shown in the root, by absolute path, without being part of its data.
 	Files map[string][]byte
 	// Links are symbolic links of the same kind.

@@ -74,6 +74,9 @@ func (r *root) assemble() error {
 	} else {
 		r.bind(data+"/"+WorkspaceDir, newRoot+"/workspace")
 	}
+	if r.plan.Home != "" {
+		r.bind(newRoot+"/workspace", newRoot+r.plan.Home)
+	}
 	r.bind(data+"/tmp", newRoot+"/tmp")
 	r.tmpfs(newRoot+"/run", 16<<20, 0o755)
 	r.mkdir(newRoot+"/run/lock", 0o1777)
@@ -121,9 +124,12 @@ func isFolder(path string) error {
 	return unix.ENOTDIR
 }
 
-// fillBoot returns the mount points at the top of the root.
+// fillBoot returns the mount points in the root, and the folders that lead to them.
 func (r *root) fillBoot() (points []string) {
 	points = []string{"/proc", "/sys", "/dev", "/run", "/tmp", "/workspace"}
+	if r.plan.Home != "" {
+		points = append(points, path.Dir(r.plan.Home), r.plan.Home)
+	}
 	for _, dir := range slices.Concat(r.plan.Binds, r.plan.Trees) {
 		if path.Dir(dir) == "/" {
 			points = append(points, dir)

@@ -21,8 +21,21 @@ func init() {
 	groups = append(groups, group{"Files", map[string]func(suite, *testing.T){
 		"ReadAndWrite": suite.readAndWrite, "FailedWriteLosesNothing": suite.failedWriteLosesNothing,
 		"ListAndStat": suite.listAndStat, "MoveAndRemove": suite.moveAndRemove, "OddFiles": suite.oddFiles,
-		"LinksResolveInside": suite.linksResolveInside, "Trees": suite.trees, "Watch": suite.watch,
+		"LinksResolveInside": suite.linksResolveInside, "Trees": suite.trees, "Watch": suite.watch, "Home": suite.home,
 	}})
+}
+
+func (s suite) home(t *testing.T) {
+	sb := s.open(t, sandbox.Config{Home: "/home/guest"})
+	must(t, sb.WriteFile(t.Context(), "a", []byte("1")))
+	res, err := sb.Run(t.Context(), sandbox.Shell("cd /home/guest && pwd -P && cat a /workspace/a && printf 2 >>a && cat /workspace/a && mv a b && ls /workspace"))
+	must(t, err)
+	equal(t, "the home", string(res.Stdout)+string(res.Stderr), "/home/guest\n1112b\n")
+	for _, home := range []string{"/proc", "/home/..", "/home/a/b"} {
+		if sb, err := sandbox.Open(t.Context(), s.Backend, sandbox.Config{Home: home}); err == nil {
+			t.Errorf("%s was taken for a home: %v", home, sb.Close())
+		}
+	}
 }
 
 func (s suite) readAndWrite(t *testing.T) {

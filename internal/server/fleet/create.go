@@ -35,6 +35,8 @@ type Spec struct {
 	Limits        api.Limits
 	Timeout       time.Duration
 	OnExpiry      string
+	// Home is as in [sandbox.Config]. A fork has it too.
+	Home string
 	// Extra is kept, sealed, for whoever made the sandbox. A fork has it too.
 	Extra json.RawMessage
 	Idempotency
@@ -145,7 +147,7 @@ func (f *Fleet) Fork(ctx context.Context, by route.Caller, ref string, s Spec) (
 		}
 		d := parent.detail
 		s.Env, s.Limits, s.Network, s.OnExpiry, s.Extra = d.Env, d.Asked, parent.Network(), d.OnExpiry, d.Extra
-		s.Image, s.Manifest, s.Timeout = d.Image, nil, cmp.Or(s.Timeout, time.Duration(d.TimeoutMS)*time.Millisecond)
+		s.Image, s.Home, s.Manifest, s.Timeout = d.Image, d.Home, nil, cmp.Or(s.Timeout, time.Duration(d.TimeoutMS)*time.Millisecond)
 		return f.create(ctx, by, s)
 	})
 }
@@ -210,7 +212,7 @@ func (f *Fleet) create(ctx context.Context, by route.Caller, s Spec) (_ Info, er
 		image = ""
 	}
 	i := Info{Tenant: by.Tenant, Sandbox: api.Sandbox{ID: state.NewID(10), Name: s.Name, State: api.Running}, detail: detail{
-		Seed: make([]byte, 32), Digest: s.Digest, Image: s.Image, Env: s.Env, Metadata: s.Metadata, Policy: s.Policy, Secrets: s.Secrets,
+		Seed: make([]byte, 32), Digest: s.Digest, Image: s.Image, Home: s.Home, Env: s.Env, Metadata: s.Metadata, Policy: s.Policy, Secrets: s.Secrets,
 		TimeoutMS: s.Timeout.Milliseconds(), OnExpiry: cmp.Or(s.OnExpiry, api.ExpiryPause), Extra: s.Extra, Source: s.Source,
 	}}
 	rand.Read(i.detail.Seed)

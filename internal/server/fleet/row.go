@@ -51,6 +51,7 @@ type detail struct {
 	Seed     []byte            `json:"seed"`
 	Digest   string            `json:"digest,omitempty"`
 	Image    string            `json:"image,omitempty"`
+	Home     string            `json:"home,omitempty"`
 	From     string            `json:"from,omitempty"`
 	Env      map[string]string `json:"env,omitempty"`
 	Metadata map[string]string `json:"metadata,omitempty"`

@@ -86,7 +86,7 @@ func (f *Fleet) start(ctx context.Context, i *Info, c sandbox.Config) (_ *Live, 
 
 	d := &i.detail
 	l := &Live{secretsVersion: f.secretsVersion.Load()}
-	c.Name, c.Env = i.StoreName(), d.Env
+	c.Name, c.Env, c.Home = i.StoreName(), d.Env, d.Home
 	c.Limits = sandbox.Limits{
 		Memory: d.Asked.MemoryBytes, CPUs: d.Asked.CPUs, Processes: d.Asked.Processes, Disk: d.Asked.DiskBytes, Background: d.Asked.Background,
 		Idle: forever, Lifetime: forever,

@@ -3,13 +3,11 @@ package envd
 import (
 	"cmp"
 	"compress/gzip"
-	"errors"
 	"io"
 	"mime"
 	"mime/multipart"
 	"net/http"
 	"path"
-	"sync"
 
 	"github.com/paddock-sandbox/paddock/internal/api"
 	"github.com/paddock-sandbox/paddock/internal/e2bwire"
@@ -53,8 +51,7 @@ func (c *Call) upload() error {
 	if err != nil {
 		return err
 	}
-	body := &lentBody{r: c.R.Body}
-	defer body.takeBack()
+	body := route.Lend(c.R.Body)
 	content, err := decompress(body, c.R.Header.Get("Content-Encoding"))
 	if err != nil {
 		return err
@@ -75,8 +72,8 @@ func (c *Call) upload() error {
 	} else {
 		err = write(query.Get("path"), content)
 	}
-	if err != nil {
-		return err
+	if fault := body.End(); err != nil {
+		return cmp.Or(fault, err)
 	}
 	return route.WriteJSON(c.W, http.StatusOK, written)
 }
@@ -118,25 +115,4 @@ func writeParts(form *multipart.Reader, only string, write func(name string, con
 		}
 		files++
 	}
-}
-
-// lentBody keeps a write that was given up from reading a body after its handler has returned.
-type lentBody struct {
-	mu sync.Mutex
-	r  io.Reader
-}
-
-func (b *lentBody) Read(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.r == nil {
-		return 0, errors.New("the request has ended")
-	}
-	return b.r.Read(p)
-}
-
-func (b *lentBody) takeBack() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.r = nil
 }

@@ -26,7 +26,7 @@ const maxEntries = 256
 type Firewall struct {
 	Policy egress.Policy
 	// Secrets are the values of headers, to which the policy refers.
-	Secrets egress.Secrets
+	Secrets map[string]string
 	// Shown is the rules without those values.
 	Shown e2bwire.Network
 }
@@ -46,7 +46,7 @@ func Translate(n e2bwire.Network, internet bool) (Firewall, error) {
 	if domains != nil && !closed {
 		return Firewall{}, api.Invalid.Errorf("domains in allowOut need 0.0.0.0/0 in denyOut: without it, all others are allowed too")
 	}
-	f := Firewall{Policy: egress.AllowAll(), Secrets: egress.Secrets{}, Shown: n}
+	f := Firewall{Policy: egress.AllowAll(), Secrets: map[string]string{}, Shown: n}
 	rules, err := f.readRules(n.Rules)
 	if err != nil {
 		return Firewall{}, err
