@@ -59,11 +59,11 @@ func Open(ctx context.Context, st *state.State, log *audit.Log) (*Inbox, error) 
 // sweep deletes rows that have long ceased to count.
 func (in *Inbox) sweep(ctx context.Context) {
 	for tick := time.Tick(sweepEvery); ; {
+		_, _ = in.st.Exec(ctx, `DELETE FROM paddock_approvals WHERE alive < $1`, now()-time.Hour.Milliseconds()) // The next sweep tries again.
 		select {
 		case <-ctx.Done():
 			return
-		case now := <-tick:
-			_, _ = in.st.Exec(ctx, `DELETE FROM paddock_approvals WHERE alive < $1`, now.Add(-time.Hour).UnixMilli()) // The next sweep tries again.
+		case <-tick:
 		}
 	}
 }
