@@ -70,6 +70,7 @@ func (l *Log) writeAll() {
 		select {
 		case <-time.After(retryAfter):
 			signal(l.work)
+			signal(l.hurry)
 		case <-l.life.Done():
 		}
 	}
