@@ -59,7 +59,7 @@ func TestKill(t *testing.T) {
 		s.Kill()
 		exec(`DELETE FROM paddock_runs WHERE id = $1`, unwritten.RunID)
 		exec(`INSERT INTO paddock_runs SELECT * FROM runs_then`)
-		exec(`INSERT INTO paddock_approvals SELECT * FROM approvals_then`)
+		exec(`INSERT INTO paddock_approvals (id, tenant, subject, alive, automatic, body) SELECT id, tenant, subject, alive, automatic, body FROM approvals_then`)
 
 		// A third has its verdict, and no resume yet.
 		in, err := inbox.Open(t.Context(), st, nil)

@@ -147,7 +147,12 @@ func (s *Service) proceedAlone(ctx context.Context, rec *record) (*record, error
 }
 
 // proceed resumes a run for as long as there are answers. It is for the holder of the turn.
-func (s *Service) proceed(ctx context.Context, tenant, id string, own map[string]any, h *host) (*record, error) {
+func (s *Service) proceed(ctx context.Context, tenant, id string, own map[string]any, h *host) (_ *record, err error) {
+	defer func() {
+		if err != nil && ctx.Err() != nil {
+			err = context.Cause(ctx)
+		}
+	}()
 	for {
 		rec, err := s.current(ctx, tenant, id)
 		if err != nil {

@@ -25,7 +25,7 @@ func (s *Service) Routes(a *route.API) {
 	route.Handle(a, route.Op{ID: "resumeRun", Pattern: "POST /v1/runs/{run}/resume", Need: route.Work, Tag: tag, Summary: "Go on with a paused run"}, s.post)
 	route.Handle(a, route.Op{ID: "deleteRun", Pattern: "DELETE /v1/runs/{run}", Need: route.Work, Tag: tag, Summary: "Abandon a run, and withdraw its approvals"}, s.delete)
 	route.Handle(a, route.Op{
-		ID: "connectRuns", Pattern: "GET /v1/runs/connect", Need: route.Work, Tag: tag, Status: http.StatusSwitchingProtocols,
+		ID: "connectRuns", Pattern: "GET /v1/runs/connect", Need: route.Work, Tag: tag, Status: http.StatusSwitchingProtocols, Streams: api.Message{},
 		Summary: "Run scripts with functions of your own, over a WebSocket whose frames are Messages",
 	}, s.connector(a))
 	route.Handle(a, route.Op{ID: "listToolsets", Pattern: "GET /v1/toolsets", Need: route.Work, Tag: tag, Summary: "List the functions that the server offers to scripts"}, s.listToolsets)
