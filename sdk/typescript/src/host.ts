@@ -80,7 +80,7 @@ export function frameOf(root: string, message: Message): string {
 export async function answer(table: Table, call: Message, signal: AbortSignal, onError?: ErrorHandler): Promise<string> {
   const name = call.function!;
   const frame = (type: Message["type"], value?: unknown, thrown?: Thrown) =>
-    frameOf(`${name}: ${type}`, { type, id: call.id, value, thrown });
+    frameOf(type, { type, id: call.id, value, thrown });
   let interruption: string | undefined;
   const context: HostFunctionContext = {
     runId: call.runId!,
@@ -102,19 +102,19 @@ export async function answer(table: Table, call: Message, signal: AbortSignal, o
   try {
     const value = await storage.run(context, table.get(name)!, ...((call.arguments ?? []) as unknown[]));
     // An interruption stands even if the function caught it.
-    return interruption ?? visibly(() => frame("return", value));
+    return interruption ?? visibly(name, () => frame("return", value));
   } catch (error) {
     if (interruption) return interruption;
     return frame("throw", undefined, disclose(error, context, onError));
   }
 }
 
-/** Tells the program of a value that cannot cross. That error names a path, and quotes no value. */
-function visibly<T>(convert: () => T): T {
+/** Tells the program of a result that cannot cross. That error names a path, and quotes no value. */
+export function visibly<T>(name: string, convert: () => T): T {
   try {
     return convert();
   } catch (error) {
-    throw error instanceof PaddockError ? new VisibleError(error.message, { name: "TypeError" }) : error;
+    throw error instanceof PaddockError ? new VisibleError(`${name} ran, but its ${error.message}`, { name: "TypeError" }) : error;
   }
 }
 

@@ -9,7 +9,7 @@ export function isPlain(value: unknown): value is Record<string, unknown> {
   return prototype === null || Object.getPrototypeOf(prototype) === null;
 }
 
-function refusal(path: string, what: string): PaddockError {
+export function refusal(path: string, what: string): PaddockError {
   return new PaddockError("serialization", `${path} is ${what}, which JSON cannot carry`);
 }
 

@@ -2,8 +2,8 @@
 
 import { asSchema, type FlexibleSchema, type ModelMessage, type Tool, type ToolApprovalStatus, type ToolExecutionOptions } from "ai";
 import { VisibleError } from "./errors.js";
-import { denial, getHostFunctionContext, type HostFunction } from "./host.js";
-import { decode } from "./json.js";
+import { denial, getHostFunctionContext, visibly, type HostFunction } from "./host.js";
+import { decode, refusal } from "./json.js";
 
 /** Decides on one tool's calls, as an entry of the AI SDK's `toolApproval` does. */
 export type ToolApproval<Input, Context> =
@@ -32,7 +32,8 @@ export function hostFunction(tool: Tool, approval: ToolApproval<unknown, unknown
     }
     if (asked.has(call.idempotencyKey)) call.requireApproval({ input: asJson(input) });
     call.signal.throwIfAborted();
-    return asJson(await last(tool.execute!(input, options), call.signal));
+    const result = await last(tool.execute!(input, options), call.signal);
+    return visibly(call.function, () => asJson(result));
   };
 }
 
@@ -72,7 +73,7 @@ function asJson(value: unknown): unknown {
   const text = JSON.stringify(value, (key, item: unknown) => {
     if (item instanceof Map || item instanceof Set || (typeof item === "number" && !Number.isFinite(item))) {
       const what = typeof item === "number" ? String(item) : `a ${item.constructor.name}`;
-      throw new VisibleError(`${key ? `the field ${key}` : "the value"} is ${what}, which JSON cannot carry`, { name: "TypeError" });
+      throw refusal(key ? `field ${key}` : "value", what);
     }
     return typeof item === "bigint" ? rawJSON(String(item)) : item;
   });

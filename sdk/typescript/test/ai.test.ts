@@ -13,8 +13,8 @@ const caught = (call: string) => `try { return await ${call} } catch (e) { retur
 /** Lets a model run a program, and returns what it is then sent. */
 async function told<Tools extends ToolSet>(code: string | object, tools: Tools, options: CodeModeOptions<Tools> = {}, abortSignal?: AbortSignal): Promise<any> {
   const model = modelThatCalls(typeof code === "string" ? { code } : code);
-  const all: ToolSet = { execute: codeMode(tools, { client: agent, ...options }) as ToolSet[string] };
-  await generateText({ model, prompt: "Go.", tools: all, stopWhen: stepCountIs(2), abortSignal });
+  const execute = codeMode<ToolSet>(tools, { client: agent, ...options } as CodeModeOptions<ToolSet>);
+  await generateText({ model, prompt: "Go.", tools: { execute }, stopWhen: stepCountIs(2), abortSignal });
   return JSON.parse(JSON.stringify(model.doGenerateCalls[1].prompt.at(-1))).content[0].output.value;
 }
 
@@ -77,6 +77,8 @@ test("the model hears of a failure and of the calls made, but not a tool's error
   assert.deepEqual([output.status, output.error.line], ["failed", 2]);
   assert.deepEqual(output.calls, [{ toolName: "look", status: "completed" }, { toolName: "broken", status: "failed" }]);
   assert.doesNotMatch(JSON.stringify(output), /hunter2/);
+  const odd = tool({ inputSchema: z.object({}), execute: () => ({ seen: new Set([1]) }) });
+  assert.match((await told("await tools.odd()", { odd })).error.message, /^TypeError: tools.odd ran, but its field seen is a Set/);
 });
 
 test("needsApproval waits for the inbox, and no call is repeated", async () => {

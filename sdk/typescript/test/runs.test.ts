@@ -1,8 +1,9 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
+import { connect, createServer, type AddressInfo, type Socket } from "node:net";
 import { test } from "node:test";
 import { getHostFunctionContext, Paddock, PaddockError, run, RunError, VisibleError, type HostFunctions } from "@paddock-sandbox/sdk";
-import { nextApproval, node, tenant, valueOf } from "./support.js";
+import { nextApproval, node, tenant, url, valueOf } from "./support.js";
 
 const { agent, admin, agentKey } = await tenant("runs");
 const value = async (source: string, hostFunctions?: HostFunctions, input?: unknown) => valueOf(await agent.run({ source, hostFunctions, input }));
@@ -64,7 +65,7 @@ test("a value that JSON cannot carry is an error that names it", async () => {
   cycle.push(cycle);
   for (const [bad, what] of [[new Date(), "Date"], [new Map(), "Map"], [NaN, "NaN"], [[undefined], "undefined"], [() => 1, "function"], [cycle, "cycle"]] as const) {
     await assert.rejects(value("1", undefined, { bad }), { code: "serialization", message: new RegExp(`input\\.bad.*${what}`) });
-    assert.match(String(await value(caught("f()"), { f: () => ({ bad }) })), new RegExp(`^TypeError: f: return.value.bad.*${what}`));
+    assert.match(String(await value(caught("f()"), { f: () => ({ bad }) })), new RegExp(`^TypeError: f ran, but its return.value.bad.*${what}`));
   }
   await assert.rejects(value("return {at: [new Date()]}"), { name: "RunError", code: "serialization", message: /value\.at\[0\].*Date/ });
   assert.match(String(await value(caught("f(NaN)"), { f: () => assert.fail() })), /^TypeError.*JSON/);
@@ -150,6 +151,34 @@ test("an abort, or the end of the run, reaches a host function", async () => {
   await assert.rejects(value("await Promise.all([f(), g().then(() => { throw 1 })])", { f: hang(started.resolve), g: () => started.promise }), RunError);
   assert.equal((await Promise.all(aborts)).length, 2);
   await assert.rejects(agent.run({ source: "1", signal: stop.signal }), /bored/);
+});
+
+test("a connection that is lost ends the run, and is not tried again", async (t) => {
+  const sockets: Socket[] = [];
+  const proxy = createServer((from) => {
+    const to = connect(Number(new URL(url).port), "127.0.0.1");
+    sockets.push(from, to);
+    from.pipe(to).pipe(from);
+  }).listen(0, "127.0.0.1");
+  t.after(() => proxy.close());
+  await once(proxy, "listening");
+  const client = new Paddock({ url: `http://127.0.0.1:${(proxy.address() as AddressInfo).port}`, apiKey: agentKey });
+  let aborted: Promise<unknown> | undefined;
+  function cut() {
+    for (const socket of sockets) socket.destroy();
+    return (aborted = once(getHostFunctionContext().signal, "abort"));
+  }
+  await assert.rejects(client.run({ source: "await cut()", hostFunctions: { cut } }), { code: "connection" });
+  assert.ok(await aborted);
+  assert.equal(sockets.length, 2);
+});
+
+test("a listing has every page", async (t) => {
+  const { runId } = await agent.run({ source: "await Promise.all(Array.from({length: 120}, (_, i) => f(i)))", hostFunctions: { f() {} }, ask: ["f"] });
+  t.after(() => agent.runs.abandon(runId));
+  const requests = t.mock.method(globalThis, "fetch");
+  assert.equal(new Set((await admin.approvals.list()).map((a) => a.id)).size, 120);
+  assert.ok(requests.mock.callCount() > 1);
 });
 
 test("a caller's mistakes are named", async () => {
