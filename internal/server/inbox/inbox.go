@@ -150,14 +150,20 @@ func (in *Inbox) Decide(ctx context.Context, c state.Conn, by route.Caller, id s
 	return Decision{by, a, v}, err
 }
 
-// Announce puts a decision in the audit log, and wakes whoever waits for it.
-func (in *Inbox) Announce(d Decision) error {
-	defer in.Notify(d.approval.ID)
-	defer in.Notify(d.approval.Run)
-	return in.log.Record(d.by, "approval.answer", subject(d.approval), struct {
-		Approval string `json:"approval"`
-		Kind     string `json:"kind"`
-		Function string `json:"function"`
-		api.Verdict
-	}{d.approval.ID, d.approval.Kind, d.approval.Function, d.verdict})
+// Announce writes decisions to the audit log, and only then wakes whoever waits for them.
+func (in *Inbox) Announce(ctx context.Context, decisions ...Decision) (err error) {
+	if len(decisions) == 0 {
+		return nil
+	}
+	for _, d := range decisions {
+		defer in.Notify(d.approval.ID)
+		defer in.Notify(d.approval.Run)
+		err = errors.Join(err, in.log.Record(d.by, "approval.answer", subject(d.approval), struct {
+			Approval string `json:"approval"`
+			Kind     string `json:"kind"`
+			Function string `json:"function"`
+			api.Verdict
+		}{d.approval.ID, d.approval.Kind, d.approval.Function, d.verdict}))
+	}
+	return errors.Join(err, in.log.Sync(ctx))
 }

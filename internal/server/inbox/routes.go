@@ -74,7 +74,7 @@ func (in *Inbox) answer(r *route.Request, v *api.Verdict) (*api.Answered, error)
 	// A client that leaves must not come between a verdict and its record in the log.
 	d, err := in.Decide(context.WithoutCancel(r.Context()), in.st.Conn, r.Caller, r.PathValue("approval"), *v)
 	if err == nil {
-		err = in.Announce(d)
+		err = in.Announce(r.Context(), d)
 	}
 	if err != nil {
 		return nil, err

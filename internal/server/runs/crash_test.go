@@ -74,6 +74,7 @@ func TestKill(t *testing.T) {
 		wantValue(t, m.ended(unwritten), "3")
 		want(t, m.get(unwritten, "").Logs, "last")
 		wantValue(t, m.ended(cut), `"OutcomeUnknownError"`)
+		want(t, servertest.Call[api.List[api.AuditRecord]](t, m.approver, "GET /v1/audit?subject="+cut.RunID, nil), "approval.answer")
 		m.wantInbox(1)
 		end := m.answer(waiting, 0, yes)
 		wantValue(t, end, "1")

@@ -58,11 +58,8 @@ func (s *Service) resume(ctx context.Context, by route.Caller, id string, r *api
 		}
 		return s.save(ctx, tx, rec)
 	})
-	if err != nil {
-		return nil, err
-	}
-	for _, d := range decisions {
-		err = errors.Join(err, s.inbox.Announce(d))
+	if err == nil {
+		err = s.inbox.Announce(ctx, decisions...)
 	}
 	if err != nil {
 		return nil, err
