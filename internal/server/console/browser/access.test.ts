@@ -28,7 +28,7 @@ scenario("signing in and out, and the theme", async (tab, admin) => {
   await tab.press("Sign out");
   await key.waitFor();
   assert.equal(await page.evaluate(() => sessionStorage.length), 0);
-}, "stables");
+}, { tenant: "stables" });
 
 scenario("a key is told why a view is closed to it", async (tab, admin) => {
   await tab.enter(await admin.as("approver"));

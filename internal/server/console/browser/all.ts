@@ -6,3 +6,6 @@ import "./playground.test.ts";
 import "./inbox.test.ts";
 import "./sandboxes.test.ts";
 import "./outage.test.ts";
+import { runScenarios } from "./tab.ts";
+
+runScenarios();

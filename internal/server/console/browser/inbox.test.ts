@@ -9,7 +9,7 @@ const refund = (who: Caller, order: number) => start(who, `return await shop.ref
 
 scenario("the inbox shows exactly what a script will run", async (tab, admin) => {
   const approval = tab.role("region", "Approval"), call = tab.role("region", "This call will run");
-  const first = await start(admin, `// ${markup}\u202e\nawait shop.sendEmail({\n  to: "ann\\u200b@example.com",\n  subject: "invoice\\u202efdp.exe",\n  body: "${markup}",\n  id: 9007199254740993n,\n});`);
+  const first = await start(admin, `// ${markup}\u202e\nawait shop.refund({\n  orderId: "ord\\u200b_\\u202e2001 ${markup}",\n  amount: 9007199254740993n,\n});`);
   await start(admin, `await shop.sendEmail({ to: "b", subject: "long", body: "x".repeat(30000) + "THE END" })`);
   await tab.enter(admin, "inbox");
   await tab.role("link", "Inbox 2").waitFor();
@@ -19,7 +19,7 @@ scenario("the inbox shows exactly what a script will run", async (tab, admin) =>
   assert.doesNotMatch(await tab.page.locator("body").innerText(), /[\u200b\u202e]/);
   await tab.sees(markup, call);
   await tab.sees(`// ${markup}U+202E`, tab.role("region", "The script"));
-  await tab.sees(/Deadline\s*in \d+/, approval);
+  await tab.sees(/Deadline.* · in \d+/, approval);
   await tab.view("inbox");
   await tab.page.getByLabel("Reason for a denial").fill("A forged name");
   await tab.press("Deny");
@@ -27,8 +27,7 @@ scenario("the inbox shows exactly what a script will run", async (tab, admin) =>
   assert.match((await admin.call<Run>(`GET /runs/${first.runId}`)).error?.message ?? "", /A forged name/);
 
   await tab.role("button", /"long"/).click();
-  await tab.sees(/Not shown yet: 30,0\d\d more characters/, call);
-  await tab.press("Show more", call);
+  await tab.sees(/Not shown yet: 10,0\d\d more characters/, call);
   await tab.press("Show more", call);
   await tab.sees(`"${"x".repeat(30000)}THE END"`, call);
   assert.doesNotMatch(await call.innerText(), /Not shown/);
@@ -77,7 +76,7 @@ scenario("the firewall holds a request until it is approved, and its decisions s
   await tab.enter(admin, "inbox");
   const body = `{"release": 9007199254740993, "note": "${markup}"}`;
   const sent = admin.sh("deployer", `curl -s 'http://api.example.com/deploy?to=prod' -H 'X-Team: blue' -d '${body}'`);
-  await tab.sees(/POST http:\/\/api\.example\.com\/deploy\?to=prod.*X-Team: blue/, tab.role("region", "This request will be sent"));
+  await tab.sees(/POST http:\/\/api\.example\.com:80\/deploy\?to=prod.*X-Team: blue/, tab.role("region", "This request will be sent"));
   await tab.sees(body, tab.role("region", "Body"));
   await tab.view("firewall");
   assert.equal(await seen(), "");
@@ -92,7 +91,7 @@ scenario("the firewall holds a request until it is approved, and its decisions s
   assert.match(await refused, /Too much/);
   assert.equal(await seen(), `POST /deploy?to=prod ${body}\n`);
 
-  await approval.getByRole("link").click();
+  await tab.role("link", "deployer").click();
   await tab.role("tab", "Egress").click();
   await tab.sees(/allow.*POST api\.example\.com:80\/deploy.*approved.*200/, tab.role("row"));
   await tab.sees(/deny.*\/large.*not approved/, tab.role("row"));

@@ -1,5 +1,3 @@
-// This one kills the server, so it runs last.
-
 import { setting } from "./server.ts";
 import { scenario } from "./tab.ts";
 
@@ -12,6 +10,8 @@ scenario("the console outlasts its server", async (tab, admin) => {
   await fetch(`${setting("CONTROL")}/kill`);
   try {
     await banner.waitFor();
+    await tab.role("link", "Inbox 1").click();
+    await tab.sees("Not up to date");
     await tab.role("link", "Settings").click();
     await tab.sees("This could not be loaded");
     await tab.view("offline");
@@ -24,4 +24,4 @@ scenario("the console outlasts its server", async (tab, admin) => {
   await tab.role("link", "Playground").click();
   await tab.press("Approve");
   await tab.sees("refundId", tab.role("region", "Result"));
-});
+}, { alone: true });

@@ -42,7 +42,21 @@ scenario("the playground runs each example", async (tab, admin) => {
   await tab.role("button", "Approve").waitFor();
   await tab.press("Stop");
   await until("the inbox is empty", async () => (await admin.call<{ items: [] }>("GET /approvals")).items.length === 0);
-}, "acme");
+}, { tenant: "acme" });
+
+scenario("many calls wait at once, and a double click answers one", async (tab, admin) => {
+  const cards = tab.role("region", "Waiting for approval");
+  await tab.enter(admin);
+  await tab.role("textbox", "Script").fill(`await Promise.all(Array.from({ length: 12 }, (_, i) => shop.refund({ orderId: "ord_1004", amount: i + 1 })))`);
+  await tab.press("Run");
+  await tab.sees("2 more wait");
+  await until("every card is ready", async () => (await tab.page.getByRole("button", { name: "Approve", disabled: false }).count()) === 10);
+  const before = await cards.nth(1).boundingBox();
+  await cards.first().getByRole("button", { name: "Approve" }).dblclick();
+  await tab.sees('"amount": 11', cards);
+  assert.deepEqual(await cards.nth(1).boundingBox(), before);
+  assert.equal((await admin.call<{ items: [] }>("GET /approvals")).items.length, 11);
+});
 
 scenario("the playground by keyboard alone, with hostile values", async (tab, admin) => {
   const { keyboard } = tab.page, editor = tab.role("textbox", "Script");

@@ -38,7 +38,7 @@ scenario("a sandbox's life, and looking wakes nothing", async (tab, admin) => {
   await tab.view("sandboxes");
   await tab.role("link", "second").click();
   await tab.tabTo(tab.role("tab", "Terminal"));
-  for (const text of ["Reading its files wakes it", "Reading its files wakes it", /Entries|No snapshots/, "deny-all", "Live"]) {
+  for (const text of ["Reading its files wakes it", "Reading its files wakes it", /Roll back|No snapshots/, "deny-all", "Live"]) {
     await page.keyboard.press("ArrowRight");
     await tab.sees(text, tab.role("tabpanel"));
   }
@@ -157,7 +157,6 @@ scenario("changes and snapshots", async (tab, admin) => {
   await tab.sees("copy", page.locator("h1"));
   assert.equal(await admin.sh("copy", "ls"), "notes.txt\nold\n");
 
-  await admin.call("DELETE /sandboxes/" + (await admin.call("POST /sandboxes/analyst/fork", {})).id);
   await admin.sh("analyst", "touch last");
   await admin.call("POST /sandboxes/analyst/snapshots");
   await page.goBack();
@@ -192,4 +191,9 @@ scenario("the policy is edited, and a redacted value is never sent back", async 
   await tab.sees("The policy is in force");
   await tab.sees("pypi.org", tab.page.locator(".notice.wait"));
   assert.match(await stored(), /pypi\.org/);
+
+  await tab.role("tab", "Terminal").click();
+  await admin.call("PUT /sandboxes/analyst/policy", { policy: "deny-all" });
+  await tab.role("tab", "Policy").click();
+  await until("the other's policy shows", async () => (await editor.inputValue()).includes("deny-all"));
 });

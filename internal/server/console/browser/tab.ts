@@ -1,7 +1,7 @@
 // A tab of the console, watched for what must never happen in any test.
 
 import assert from "node:assert/strict";
-import { after, test } from "node:test";
+import { after, describe, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { chromium, type Locator, type Page } from "playwright-core";
 import { newTenant, origin, setting, type Caller } from "./server.ts";
@@ -80,14 +80,22 @@ export class Tab {
   }
 }
 
-/** A test with a tab and a tenant of its own. */
-export function scenario(name: string, steps: (tab: Tab, admin: Caller) => Promise<void>, tenant?: string): void {
-  test(name, async (t) => {
+const together: (() => void)[] = [], afterwards: (() => void)[] = [];
+
+/** Runs the scenarios. Much of their time is spent waiting for the page to poll, so they overlap. */
+export function runScenarios(): void {
+  describe("side by side", { concurrency: 3 }, () => together.forEach((start) => start()));
+  afterwards.forEach((start) => start());
+}
+
+/** A test with a tab and a tenant of its own. One that disturbs the server runs alone. */
+export function scenario(name: string, steps: (tab: Tab, admin: Caller) => Promise<void>, { tenant, alone }: { tenant?: string; alone?: boolean } = {}): void {
+  (alone ? afterwards : together).push(() => test(name, async (t) => {
     const context = await browser.newContext({ viewport: wide });
     t.after(() => context.close());
     context.setDefaultTimeout(patience);
     const page = await context.newPage(), tab = new Tab(page), faults: string[] = [];
-    const own = [`${origin}/console/`, `${origin}/console/console.js`, `${origin}/console/console.css`, `${origin}/console/icon.svg`];
+    const own = [`${origin}/`, `${origin}/console/`, `${origin}/console/console.js`, `${origin}/console/console.css`, `${origin}/console/icon.svg`];
     context.on("request", (request) => {
       const url = request.url();
       if (!own.includes(url) && !url.startsWith(`${origin}/v1/`) && !url.startsWith(`blob:${origin}/`)) faults.push(`a request for ${url}`);
@@ -108,5 +116,5 @@ export function scenario(name: string, steps: (tab: Tab, admin: Caller) => Promi
     assert.deepEqual(faults, []);
     assert.equal(await page.locator("marquee").count(), 0);
     assert.deepEqual(await context.cookies(), []);
-  });
+  }));
 }

@@ -18,6 +18,7 @@ test("others' JSON keeps its digits, its order and its repeated keys", () => {
   "value": []
 },
 {})`);
+  assert.equal(pretty(String.raw`"\u003c\n\ud800"` as Raw), String.raw`"<\n\ud800"`);
   assert.equal(callText("f", "[]" as Raw), "f()");
   assert.ok(pretty(("[".repeat(5000) + "]".repeat(5000)) as Raw).length < 400_000);
 });

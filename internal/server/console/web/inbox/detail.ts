@@ -1,6 +1,6 @@
 import { isFault, path } from "../api/client.ts";
 import { can, type Session } from "../api/session.ts";
-import type { Approval, Run } from "../api/types.ts";
+import type { Approval, Run, Sandbox } from "../api/types.ts";
 import { brief, dated } from "../text/format.ts";
 import { pretty } from "../text/json.ts";
 import { code } from "../ui/code.ts";
@@ -26,11 +26,10 @@ export function detail(session: Session, id: string, answered: (approved: boolea
   const controls = h("div", { class: "foot", "aria-live": "polite" });
   let settled = false;
 
-  const draw = (approval: Approval): Child => {
+  const draw = (approval: Approval, sandbox?: string): Child => {
     const payload = JSON.parse(approval.payload) as Record<string, unknown> | null;
-    const text = (name: string) => (typeof payload?.[name] === "string" ? brief(payload[name], 300) : "");
+    const rule = typeof payload?.rule === "string" && brief(payload.rule, 300);
     const firewall = approval.kind === "egress";
-    const sandbox = text("sandboxName") || approval.sandbox;
     if (!settled) fill(controls, verdict(session, id, (approved, run) => {
       settled = true;
       fill(controls, notice(approved ? "good" : "plain", (approved ? "Approved." : "Denied.") + sequel(run)));
@@ -41,9 +40,9 @@ export function detail(session: Session, id: string, answered: (approved: boolea
       h("div", "body",
         h("dl", "facts",
           fact("Asked", when(approval.created)),
-          fact("Deadline", [when(approval.expires), h("span", "hint", ` (${dated(approval.expires)})`)]),
+          fact("Deadline", [`${dated(approval.expires)} · `, when(approval.expires)]),
           fact("Sandbox", firewall && (can(session, "work") ? h("a", { href: path`#/sandboxes/${approval.sandbox ?? ""}` }, sandbox) : sandbox)),
-          fact("Rule", text("rule") && h("code", "", text("rule"))),
+          fact("Rule", rule && h("code", "", rule)),
           fact("Run", approval.run && h("code", "", approval.run))),
         exactRequest(approval),
         !firewall && Object.keys(payload ?? {}).some((name) => name !== "kind" && name !== "rule") && part("The function adds", code(pretty(approval.payload), "json"))),
@@ -51,7 +50,12 @@ export function detail(session: Session, id: string, answered: (approved: boolea
       approval.source && h("div", "body", part("The script", code(approval.source, "script", true))),
     ];
   };
-  void load(element, session.signal, () => session.client.get<Approval>(path`/approvals/${id}`, session.signal).then(draw, (error: unknown) => {
+  const read = async () => {
+    const { client, signal } = session, approval = await client.get<Approval>(path`/approvals/${id}`, signal);
+    const described = approval.sandbox && can(session, "work") ? await client.get<Sandbox>(path`/sandboxes/${approval.sandbox}`, signal) : undefined;
+    return draw(approval, described?.name ?? approval.sandbox);
+  };
+  void load(element, session.signal, () => read().catch((error: unknown) => {
     if (!isFault(error, "not_found", "conflict")) throw error;
     return blank("check", "This is no longer waiting", goneText);
   }));

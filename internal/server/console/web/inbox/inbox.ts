@@ -1,7 +1,7 @@
 // A refresh never moves a row or changes which approval is open: new rows go at the end,
 // and those that no longer wait keep their place.
 
-import { turns, type Session } from "../api/session.ts";
+import { can, turns, type Session } from "../api/session.ts";
 import type { Approval } from "../api/types.ts";
 import { button, enable } from "../ui/button.ts";
 import { fill, h, redrawn } from "../ui/dom.ts";
@@ -40,7 +40,7 @@ export function inbox(session: Session, waiting: Waiting): HTMLElement {
   };
   const add = (approval: Approval) => {
     const { title, detail: line } = summary(approval), state = h("span", "state", when(approval.created));
-    const opener = button([icon(approval.kind === "egress" ? "globe" : "code"), h("strong", "", title), state, h("span", "hint", line || "No content")], { kind: "row" },
+    const opener = button([icon(approval.kind === "egress" ? "globe" : "code"), h("strong", "", title), state, h("span", "hint", line)], { kind: "row" },
       () => open(approval.id, row).focus({ preventScroll: true }));
     const row: Row = { element: h("li", "", opener), opener, state, finished: false };
     rows.set(approval.id, row);
@@ -61,7 +61,8 @@ export function inbox(session: Session, waiting: Waiting): HTMLElement {
   const split = h("div", "split inbox", h("div", "card", bar(heading, clearer), list), reading);
   const show = redrawn(content, (state: string) => state === "rows" ? split : h("div", "card",
     state === "loading" ? loading() : state === "failed" ? failure(waiting.error, waiting.refresh) :
-    blank("inbox", "Nothing is waiting", ["A script's call or a sandbox's request appears here when it needs a person. To see one, run the refund example in the ", h("a", { href: "#/playground" }, "playground"), "."])));
+    blank("inbox", "Nothing is waiting", ["A script's call or a sandbox's request appears here when it needs a person.",
+      can(session, "work") && [" To see one, run the refund example in the ", h("a", { href: "#/playground" }, "playground"), "."]])));
 
   function update(): void {
     if (!waiting.items) return show(waiting.error ? "failed" : "loading");
@@ -75,9 +76,9 @@ export function inbox(session: Session, waiting: Waiting): HTMLElement {
     if (rows.size - present.size > mostFinished && !list.matches(":hover, :focus-within")) clear(opened?.id);
     const [first] = rows;
     if (!opened && first) open(...first);
-    heading.textContent = waiting.more ? `The oldest ${present.size} of more` : `${present.size} waiting`;
+    heading.textContent = waiting.error ? "Not up to date" : waiting.more ? `The oldest ${present.size} that wait` : `${present.size} waiting`;
     enable(clearer, rows.size > present.size);
-    show(rows.size ? "rows" : "empty");
+    show(rows.size ? "rows" : waiting.error ? "failed" : "empty");
   }
 
   list.addEventListener("keydown", (event) => {

@@ -20,11 +20,13 @@ const unseenNotice = (text: string) => hasUnseen(text) &&
 /** One line for a list. */
 export function summary(approval: Approval): { title: string; detail: string } {
   const held = heldOf(approval);
-  return held ? { title: brief(`${held.method} ${held.url}`), detail: brief(held.body ?? "") } : { title: brief(approval.function), detail: brief(approval.arguments.slice(1, -1)) };
+  if (held) return { title: brief(`${held.method} ${held.url.split("/")[2] ?? ""}`), detail: brief("/" + held.url.split("/").slice(3).join("/")) };
+  return { title: brief(approval.function), detail: brief(callText("", approval.arguments).slice(1, -1).replace(/\n */g, " ")) };
 }
 
 export function exactCall(name: string, args: Raw): Child {
-  return [unseenNotice(name + args), code(callText(name, args), "json")];
+  const text = callText(name, args);
+  return [unseenNotice(text), code(text, "json")];
 }
 
 export function exactRequest(approval: Approval): Child {
@@ -33,9 +35,9 @@ export function exactRequest(approval: Approval): Child {
   const headers = Object.entries(held.headers ?? {});
   const head = [`${held.method} ${held.url}`, ...headers.map(([name, value]) => `${name}: ${value}`)].join("\n");
   return [
-    part("This request will be sent", unseenNotice(head + (held.body ?? "")), code(head, "plain"),
+    part("This request will be sent", unseenNotice(head + (held.body ?? "")), code(head, "plain", true),
       headers.some(([name]) => name.toLowerCase() === "upgrade") && notice("wait", "Approving a WebSocket approves all its messages.")),
-    held.body && part("Body", code(held.body, "plain")),
+    held.body && part("Body", code(held.body, "plain", true)),
     held.bodyBase64 && part("Body, in base64 because it is not text", code(held.bodyBase64, "plain")),
     held.bodyTruncated && notice("wait", "The body is longer than this. Only its first 64 KiB can be shown, but all of it will be sent."),
   ];

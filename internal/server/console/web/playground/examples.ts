@@ -1,7 +1,7 @@
 export const examples: { title: string; source: string }[] = [
   {
     title: "Refund, with approval",
-    source: `// Refund the largest damaged order, and tell the customer.
+    source: `// Refund the largest damaged order.
 const orders = await shop.listOrders({ status: "damaged" });
 const order = orders.sort((a, b) => b.total - a.total)[0];
 const customer = await shop.getCustomer(order.customerId);

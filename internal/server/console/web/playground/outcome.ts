@@ -10,6 +10,7 @@ import { fill, h, redrawn, type Child } from "../ui/dom.ts";
 import { submitKeys, type Editor } from "../ui/editor.ts";
 import { bar, blank, notice } from "../ui/parts.ts";
 import { loading } from "../ui/states.ts";
+import { toast } from "../ui/toast.ts";
 import { pauses } from "./pauses.ts";
 import { headline, report } from "./report.ts";
 
@@ -23,7 +24,9 @@ export function outcome(session: Session, waiting: Waiting, editor: Editor): { e
   const abandon = async () => {
     const id = paused;
     paused = undefined;
-    if (id) await client.call("DELETE", path`/runs/${id}`).catch(() => {}); // It has ended, or else it will expire.
+    if (id) await client.call("DELETE", path`/runs/${id}`).catch((error: unknown) => {
+      if (!isFault(error, "not_found")) toast(`The paused run could not be ended, and may still wait in the inbox: ${messageOf(error)}`, "bad");
+    });
     waiting.refresh();
   };
   const end = (content: Child) => {
@@ -35,7 +38,7 @@ export function outcome(session: Session, waiting: Waiting, editor: Editor): { e
   };
   const stopper = button("Stop", { kind: "quiet", icon: "stop" }, () => {
     element.focus();
-    end(blank("stop", "Stopped", "The run was ended, and nothing of it waits in the inbox."));
+    end(blank("stop", "Stopped", "Run the script again to start afresh."));
   });
   stopper.hidden = true;
   const element = h("section", { class: "card outcome", "aria-label": "Outcome", tabindex: -1 }, bar(h("h2", "", "Outcome"), status, stopper), body);

@@ -17,6 +17,7 @@ function card(session: Session, pause: Interruption, answered: (run?: Run) => vo
   const call = h("div", "call"), foot = h("div", "foot"), id = pause.approval;
   let settled = false;
   const settle = (text: string) => {
+    foot.style.minHeight = `${foot.offsetHeight}px`; // The next card must not rise under the pointer.
     if (!settled) fill(foot, notice("plain", text));
     settled = true;
   };

@@ -9,13 +9,14 @@ const tones: Record<string, Tone> = { completed: "good", failed: "bad", interrup
 
 /** A row for each call, with a bar for when it ran. It opens to show the arguments and the outcome. */
 export function timeline(calls: Call[]): HTMLElement {
-  const end = calls.reduce((last, call) => Math.max(last, call.startMs + call.durationMs), 0.001);
+  const timed = calls.filter((call) => !call.replayed), first = Math.min(...timed.map((call) => call.startMs));
+  const length = Math.max(0.001, ...timed.map((call) => call.startMs + call.durationMs - first));
   return h("ol", "timeline", calls.map((call) => {
-    const tone = tones[call.status] ?? "plain", span = h("span", `span ${call.replayed ? "plain" : tone}`);
-    span.style.left = `min(${(100 * call.startMs) / end}%, 100% - 6px)`;
-    span.style.width = `${(100 * call.durationMs) / end}%`;
+    const tone = tones[call.status] ?? "plain", span = h("span", `span ${tone}`);
+    span.style.left = `min(${(100 * (call.startMs - first)) / length}%, 100% - 6px)`;
+    span.style.width = `${(100 * call.durationMs) / length}%`;
     const row = h("details", "", h("summary", "",
-      h("code", "", brief(call.function)), h("span", "track", span),
+      h("code", "", brief(call.function)), h("span", "track", !call.replayed && span),
       h("span", "hint", call.replayed ? "replayed" : duration(call.durationMs)),
       badge(call.status === "interrupted" ? "waiting" : call.status, tone)));
     row.addEventListener("toggle", () => row.append(h("div", "opened",

@@ -14,6 +14,15 @@ import { listSnapshots, shortID } from "./snapshots.ts";
 const mostDiff = 2 << 20;
 const tones = { added: "good", changed: "wait", deleted: "bad" } as const;
 
+/** Leaves out the lines of each file's header that only git needs. */
+function readable(diff: string): string {
+  let inHeader = false;
+  return diff.split("\n").filter((line) => {
+    inHeader = line.startsWith("diff ") || (inHeader && !line.startsWith("@@"));
+    return !inHeader || !/^(index|---|\+\+\+) /.test(line);
+  }).join("\n");
+}
+
 export function changes(place: Place): HTMLElement {
   const { client, base } = place, nextLook = turns(place.signal);
   const since = select([["", "Since it was created"]], "Compare with"), content = h("div", "content");
@@ -26,7 +35,7 @@ export function changes(place: Place): HTMLElement {
       void load(diff, signal, async () => {
         const { data, cut } = await client.read(`${base}/diff${query}`, mostDiff, signal);
         if (data.size === 0) return blank("file", "No text has changed", "");
-        return [cut && notice("wait", `Only the first ${bytes(mostDiff)} of the diff is here.`), code(await data.text(), "diff")];
+        return [cut && notice("wait", `Only the first ${bytes(mostDiff)} of the diff is here.`), code(readable(await data.text()), "diff")];
       });
       return h("div", "split files",
         h("div", "card", bar(h("h2", "", count(items.length, "change"))), many("Changes", items, (change) =>

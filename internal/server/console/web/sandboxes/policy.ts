@@ -21,12 +21,14 @@ const sample = `allow:
             X-Key: "\${secret:KEY}"
 `;
 
-export function policy({ client, base, signal }: Place): HTMLElement {
+const textOf = (now: Policy) => pretty(now.policy) + "\n";
+
+export function policy({ client, base, signal }: Place): { shown(): HTMLElement } {
   const notes = h("div", { class: "problem", role: "status" }), edited = badge("Not applied", "wait"), content = h("div", "content");
   let applied = "";
   const editor = new Editor("Policy", "yaml", () => saver.click(), (text) => (edited.hidden = text === applied));
   const show = (now: Policy, news?: string) => {
-    editor.text = applied = pretty(now.policy) + "\n";
+    editor.text = applied = textOf(now);
     edited.hidden = true;
     fill(notes, news && notice("good", news), now.warnings?.map((warning) => notice("wait", warning)),
       applied.includes(redacted) && notice("plain", `Header values that were written out show as ${redacted}. To change the policy, type them again or refer to a secret.`));
@@ -53,5 +55,15 @@ export function policy({ client, base, signal }: Place): HTMLElement {
         h("p", "", "A policy is ", h("code", "", "deny-all"), ", ", h("code", "", "allow-all"), " or an object, in YAML or JSON. The first rule that matches a request applies. A new policy cuts the connections that it would refuse."),
         code(sample, "yaml"))))));
   });
-  return content;
+  /** Someone else may have changed it since the tab was last open. An edit in progress stays. */
+  const catchUp = async () => {
+    const before = applied, now = await client.get<Policy>(`${base}/policy`, signal);
+    if (editor.text === before && textOf(now) !== before) show(now);
+  };
+  return {
+    shown() {
+      if (applied) catchUp().catch(() => {}); // Apply and Reload report their own failures.
+      return content;
+    },
+  };
 }

@@ -48,13 +48,13 @@ function actions(place: Place): { element: Child; update(): void } {
 function panels(place: Place, id: string, first?: string): Child {
   const nextTab = turns(place.signal);
   // These two hold what the user typed, so they last. The others are read afresh.
-  let shell: ReturnType<typeof terminal> | undefined, rules: HTMLElement | undefined;
+  let shell: ReturnType<typeof terminal> | undefined, rules: ReturnType<typeof policy> | undefined;
   const all: Record<string, (here: Place) => Child> = {
     Terminal: () => (shell ??= terminal(place)).shown(),
     Files: (here) => awake(here, () => files(here)),
     Changes: (here) => awake(here, () => changes(here)),
     Snapshots: snapshots,
-    Policy: () => (rules ??= policy(place)),
+    Policy: () => (rules ??= policy(place)).shown(),
     Egress: egress,
   };
   const names = Object.keys(all);

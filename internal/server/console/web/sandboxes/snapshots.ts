@@ -1,6 +1,6 @@
 import { path } from "../api/client.ts";
 import type { List, Snapshot } from "../api/types.ts";
-import { bytes, dated } from "../text/format.ts";
+import { bytes, count, dated } from "../text/format.ts";
 import { button } from "../ui/button.ts";
 import { ask } from "../ui/dialog.ts";
 import { h } from "../ui/dom.ts";
@@ -37,7 +37,7 @@ export function snapshots(place: Place): HTMLElement {
   }) && changed("Deleted the snapshot.");
   const row = (snapshot: Snapshot) => h("tr", "", cells(
     h("code", { title: snapshot.id }, shortID(snapshot)), snapshot.pinned ? badge("kept", "good") : badge("automatic"),
-    when(snapshot.time), snapshot.entries.toLocaleString("en"), bytes(snapshot.bytes),
+    when(snapshot.time), `${bytes(snapshot.bytes)} in ${count(snapshot.entries, "item")}`,
     h("div", "actions",
       button("Fork", { kind: "quiet", icon: "fork" }, () => forkSnapshot(place, snapshot.id)),
       button("Roll back", { kind: "quiet", icon: "again" }, () => rollBack(snapshot)),
@@ -45,7 +45,7 @@ export function snapshots(place: Place): HTMLElement {
   const look = (): Promise<void> => load(content, place.signal, async () => {
     const all = await listSnapshots(place);
     if (all.length === 0) return blank("layers", "No snapshots yet", "A snapshot keeps the files as they are now, to return to or to start other sandboxes from.");
-    return table("Snapshots", ["Snapshot", "Kind", "Taken", "Entries", "Size", ""], h("tbody", "", all.map(row)));
+    return table("Snapshots", ["Snapshot", "Kind", "Taken", "Size", ""], h("tbody", "", all.map(row)));
   });
   void look();
   return h("div", "card", bar(h("h2", "", "Snapshots"), button("Take a snapshot", { kind: "primary", icon: "plus" }, async () => {

@@ -10,6 +10,7 @@ export function bytes(n: number): string {
 }
 
 export function duration(ms: number): string {
+  if (ms < 0.1) return "<0.1 ms";
   if (ms < 1000) return `${ms.toFixed(ms < 10 ? 1 : 0)} ms`;
   return ms < 60_000 ? `${(ms / 1000).toFixed(1)} s` : span(ms);
 }

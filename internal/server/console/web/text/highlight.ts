@@ -27,7 +27,7 @@ const grammars = {
     string: `${text}|${single}`,
     literal,
   }),
-  diff: grammar({ file: String.raw`^(?:diff |--- |\+\+\+ ).*`, hunk: "^@@.*", added: String.raw`^\+.*`, removed: "^-.*" }),
+  diff: grammar({ file: "^diff .*", hunk: "^@@.*", added: String.raw`^\+.*`, removed: "^-.*" }),
 };
 
 /** Returns the pieces of each line. */

@@ -40,12 +40,12 @@ export function parseBody<T>(text: string): T {
   return JSON.parse(quoted + text.slice(copied)) as T;
 }
 
-/** Lays JSON out on lines, and changes only the space between its tokens. */
+/** Lays JSON out on lines. It changes only the space between tokens, and drops the escapes that a string does not need. */
 export function pretty(raw: Raw): string {
   let out = "", depth = 0, opened = false;
   const newline = () => "\n" + "  ".repeat(Math.min(depth, 16));
   for (const [start, end] of tokens(raw)) {
-    const token = raw.slice(start, end);
+    const written = raw.slice(start, end), token = written.startsWith('"') ? JSON.stringify(JSON.parse(written)) : written;
     if (token === "}" || token === "]") {
       depth--;
       if (!opened) out += newline();

@@ -15,7 +15,7 @@ export function code(text: string, language: Language, numbered = false): HTMLEl
     let end = Math.min(shown + step, text.length);
     if (end < text.length) {
       const newline = text.lastIndexOf("\n", end);
-      if (newline > shown) end = newline + 1;
+      if (newline > shown + step / 2) end = newline + 1;
       else if ((text.codePointAt(end - 1) ?? 0) > 0xffff) end++;
     }
     const continued = shown > 0 && text[shown - 1] !== "\n";
