@@ -1,7 +1,6 @@
 package diskimage
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -53,29 +52,6 @@ func MemoryServes() bool {
 	_ = unix.Uname(&name)
 	_, _ = fmt.Sscanf(unix.ByteSliceToString(name.Release[:]), "%d.%d", &major, &minor)
 	return major > 6 || major == 6 && minor >= 6
-}
-
-// Format makes f an empty disk whose top folder has that owner. One that is to
-// outlast a crash of the machine gets a journal.
-func Format(ctx context.Context, f *os.File, size int64, uid, gid int, lasting bool) error {
-	mkfs, err := findMkfs()
-	if err == nil {
-		err = f.Truncate(size)
-	}
-	if err != nil {
-		return err
-	}
-	features := "^resize_inode,sparse_super2"
-	if !lasting {
-		features += ",^has_journal"
-	}
-	cmd := exec.CommandContext(ctx, mkfs, "-q", "-F", "-b", "4096", "-i", "8192", "-m", "0", "-O", features,
-		"-E", fmt.Sprintf("lazy_itable_init=1,lazy_journal_init=1,nodiscard,root_owner=%d:%d", uid, gid), "/proc/self/fd/3")
-	cmd.ExtraFiles = []*os.File{f}
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("format the sandbox's disk: %w: %s", err, bytes.TrimSpace(out))
-	}
-	return nil
 }
 
 // Mount returns the disk in f as a mount that is in no namespace yet. Linux undoes

@@ -43,6 +43,7 @@ type Backend struct {
 	layers   layer.Store
 	ids      userns.IDs
 	noDisks  func() error // why there can be no disk images
+	disks    diskimage.Formatter
 	chores   sync.WaitGroup
 
 	mu        sync.Mutex

@@ -77,7 +77,8 @@ func (l *launch) storeLasting(ctx context.Context) error {
 func (l *launch) useDisk(ctx context.Context, f *os.File, format bool) error {
 	defer f.Close()
 	if format {
-		if err := diskimage.Format(ctx, f, l.limits.Disk, l.kept.IDs.UID, l.kept.IDs.GID, l.named != nil); err != nil {
+		shape := diskimage.Shape{Size: l.limits.Disk, UID: l.kept.IDs.UID, GID: l.kept.IDs.GID, Lasting: l.named != nil}
+		if err := l.backend.disks.Format(ctx, f, shape); err != nil {
 			return err
 		}
 	}
