@@ -28,8 +28,11 @@ def chart(axes: Any) -> Message:
     dots = [group for group in axes.collections if instance(group, "matplotlib.collections", "PathCollection")]
     lines = [line for line in axes.lines if line.get_transform() == axes.transData]  # not rules across the plot
     out: Message = {"type": "unknown", "title": axes.get_title() or None, "elements": []}
-    if sum(map(bool, (bars, wedges, dots, lines))) != 1 or lines and all(line.get_label() == "_nolegend_" for line in lines):
+    if sum(map(bool, (bars, wedges, dots, lines))) != 1:
         return out
+    if any(line.get_label() == "_nolegend_" for line in lines):  # parts of a drawing, and not series
+        boxes = box_elements(axes, lines)
+        return {**out, "type": "box_and_whisker", **caption("x", axes.xaxis), **caption("y", axes.yaxis), "elements": boxes} if boxes else out
     if wedges:
         slices = [{"label": w.get_label(), "angle": float(abs(w.theta2 - w.theta1)), "radius": float(w.r)} for w in wedges]
         return {**out, "type": "pie", "elements": slices}
@@ -56,6 +59,21 @@ def bar_elements(groups: list[Any], names: Any, flat: bool) -> list[Message]:
             name = min(ticks, key=lambda tick: abs(tick[0] - middle))[1] if len(ticks) == len(group) else f"{middle:g}"
             if math.isfinite(size):
                 elements.append({"label": name, "group": label(group, f"Group {i}"), "value": size})
+    return elements
+
+
+def box_elements(axes: Any, lines: list[Any]) -> list[Message]:
+    """Reads a plain box plot, in which each box is followed by two whiskers, two caps, the median and the outliers."""
+    drawn = [line.get_xydata().tolist() for line in lines]
+    if len(drawn) % 7 or any([len(points) for points in drawn[i : i + 6]] != [5, 2, 2, 2, 2, 2] for i in range(0, len(drawn), 7)):
+        return []
+    at = int(drawn[3][0][1] == drawn[3][1][1])  # a cap lies across the axis of the values
+    names = [text.get_text() for text in (axes.xaxis if at else axes.yaxis).get_majorticklabels()]
+    elements = []
+    for n in range(len(drawn) // 7):
+        box, _, _, low, high, median, outliers = ([point[at] for point in points] for points in drawn[7 * n : 7 * n + 7])
+        numbers = {"min": low[0], "first_quartile": min(box), "median": median[0], "third_quartile": max(box), "max": high[0]}
+        elements.append({"label": names[n] if 7 * len(names) == len(drawn) else str(n + 1), **numbers, "outliers": outliers})
     return elements
 
 

@@ -45,7 +45,7 @@ func TestClients(t *testing.T) {
 		for _, file := range files {
 			t.Run(client+"/"+file, func(t *testing.T) {
 				t.Parallel()
-				cmd := exec.CommandContext(t.Context(), "node", "--test-reporter=tap", file+".test.ts")
+				cmd := exec.CommandContext(t.Context(), "node", "--test-reporter=tap", "--test-force-exit", file+".test.ts")
 				cmd.Dir, cmd.Env = "clients", []string{"E2B_API_URL=" + s.URL, "E2B_SANDBOX_URL=" + s.URL, "E2B_API_KEY=" + s.Tenant(t).Key, "CLIENT=" + client}
 				if out, err := cmd.CombinedOutput(); err != nil || !regexp.MustCompile(`(?m)^# pass [1-9]`).Match(out) {
 					t.Errorf("%v\n%s", err, out)

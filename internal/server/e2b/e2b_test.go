@@ -107,6 +107,10 @@ func TestSandboxCallsNeedTheirOwnToken(t *testing.T) {
 	forge := func(token string) string { return strings.Replace(token, other.SandboxID, b.SandboxID, 1) }
 	for _, r := range append(envd.Routes(), envd.Route{Pattern: "GET /health"}) {
 		route := strings.Replace(r.Pattern, "{context}", "python", 1)
+		gone := http.StatusBadGateway // as for a sandbox that has ended
+		if strings.Contains(route, ".") {
+			gone = http.StatusGone
+		}
 		try := func(what string, status int, headers ...string) {
 			t.Helper()
 			want(t, route+" with "+what, b.keyless.Do(t, route, nil, append(headers, e2bwire.HeaderSandbox, b.SandboxID)...), status, "")
@@ -115,10 +119,10 @@ func TestSandboxCallsNeedTheirOwnToken(t *testing.T) {
 		try("the key", 401, e2bwire.HeaderKey, owner.Key, "Authorization", "Bearer "+owner.Key)
 		try("another's tokens", 401, e2bwire.HeaderAccessToken, other.AccessToken, e2bwire.HeaderTrafficToken, other.TrafficToken)
 		try("another's traffic token", 401, e2bwire.HeaderTrafficToken, other.TrafficToken)
-		try("a forged token", 502, e2bwire.HeaderAccessToken, forge(other.AccessToken))
-		try("the traffic token as the other", 502, e2bwire.HeaderAccessToken, b.TrafficToken)
+		try("a forged token", gone, e2bwire.HeaderAccessToken, forge(other.AccessToken))
+		try("the traffic token as the other", gone, e2bwire.HeaderAccessToken, b.TrafficToken)
 		if r.Traffic {
-			try("a forged traffic token", 502, e2bwire.HeaderTrafficToken, forge(other.TrafficToken))
+			try("a forged traffic token", gone, e2bwire.HeaderTrafficToken, forge(other.TrafficToken))
 		} else {
 			try("the traffic token", 401, e2bwire.HeaderTrafficToken, b.TrafficToken)
 		}

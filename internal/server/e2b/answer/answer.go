@@ -3,6 +3,7 @@ package answer
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
@@ -64,6 +65,9 @@ func ReadFrame(r *http.Request, into any) error {
 // Plain returns what a caller may be told of an error.
 func Plain(w http.ResponseWriter, r *http.Request, err error) *e2bwire.Error {
 	e := route.Explain(w, r, err)
+	if e.Code == Gone.Code || e.Code == NoSpace.Name { // Whatever their status, the server has not failed.
+		route.Track(w).Err = nil
+	}
 	return &e2bwire.Error{Code: e.Status, Message: e.Message}
 }
 
@@ -93,11 +97,13 @@ var rpcCodes = map[string]string{
 
 func rpcError(w http.ResponseWriter, r *http.Request, err error) (status int, _ *e2bwire.RPCError) {
 	e := route.Explain(w, r, err)
-	code, known := rpcCodes[e.Code]
-	if !known {
-		return min(e.Status, http.StatusUnprocessableEntity), &e2bwire.RPCError{Code: e2bwire.FailedPrecondition, Message: e.Message}
+	switch status = e.Status; e.Code { // The clients of an RPC go by its code.
+	case Gone.Code:
+		status = http.StatusGone
+	case NoSpace.Name:
+		status = api.Limit.Status
 	}
-	return e.Status, &e2bwire.RPCError{Code: code, Message: e.Message}
+	return status, &e2bwire.RPCError{Code: cmp.Or(rpcCodes[e.Code], e2bwire.FailedPrecondition), Message: e.Message}
 }
 
 // FailRPC answers an RPC with an error. That of a stream is its last frame.

@@ -47,7 +47,7 @@ figure, (a, b, c, d) = plt.subplots(4)
 a.bar(["x", "y"], [5, 6])
 b.pie([1, 3], labels=["p", "q"])
 c.scatter([datetime.date(2020, 1, 2)], [7])
-d.boxplot([1, 2, 3])
+d.boxplot([1, 2, 3, 4, 50]); d.set_xticklabels(["box"])
 plt.show()
 pandas.DataFrame({"b": [1, 2], "a": ["u", "v"]})`,
     { timeoutMs: 0 },
@@ -57,9 +57,10 @@ pandas.DataFrame({"b": [1, 2], "a": ["u", "v"]})`,
   const line = results[0].chart as LineChart
   assert.deepEqual([line.type, line.title, line.x_unit, line.x_scale, line.elements], ['line', 'Title', 's', 'linear', [{ label: 'sales', points: [[1, 3], [2, 4]] }]])
   const { elements } = results[1].chart as SuperChart
-  assert.deepEqual(elements.map((chart) => chart.type), ['bar', 'pie', 'scatter', 'unknown'])
+  assert.deepEqual(elements.map((chart) => chart.type), ['bar', 'pie', 'scatter', 'box_and_whisker'])
   assert.deepEqual((elements[0] as BarChart).elements.map((bar) => [bar.label, bar.value]), [['x', 5], ['y', 6]])
   assert.deepEqual((elements[1] as PieChart).elements.map((slice) => [slice.label, slice.angle]), [['p', 90], ['q', 270]])
   assert.deepEqual((elements[2] as LineChart).elements[0].points, [['2020-01-02T00:00:00', 7]])
+  assert.deepEqual(elements[3].elements, [{ label: 'box', min: 1, first_quartile: 2, median: 3, third_quartile: 4, max: 4, outliers: [50] }])
   assert.equal(JSON.stringify(results[2].data), '{"b":[1,2],"a":["u","v"]}')
 })

@@ -21,7 +21,7 @@ test('defaults, timeout, connect and kill', async (t) => {
   assert.equal(await sandbox.isRunning(), true)
   assert.deepEqual([await sandbox.kill(), await sandbox.kill(), await sandbox.isRunning()], [true, false, false])
   await assert.rejects(sleeper.wait(), /was not found/)
-  await assert.rejects(sh(sandbox, 'true'), /was not found/)
+  await assert.rejects(sh(sandbox, 'true'), /was not found|not running anymore/)
   await assert.rejects(sandbox.files.exists('a'), /was not found/)
   await assert.rejects(Sandbox.connect(sandbox.sandboxId), e2b.SandboxNotFoundError)
   await assert.rejects(sandbox.getInfo(), e2b.SandboxNotFoundError)
