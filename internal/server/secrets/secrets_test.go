@@ -65,7 +65,7 @@ func TestVault(t *testing.T) {
 			postgres := database(t)
 			s := servertest.Start(t, servertest.Options{Args: []string{"--log-level", "debug"}, Env: []string{"PADDOCK_DATABASE=" + postgres}})
 			st := must(state.Open(t.Context(), filepath.Join(s.Home, "server"), postgres))
-			defer st.Close()
+			defer func() { _ = st.Close() }()
 			t.Run("Routes", func(t *testing.T) { testRoutes(t, s) })
 			t.Run("BadInput", func(t *testing.T) { testBadInput(t, s) })
 			t.Run("Quota", func(t *testing.T) { testQuota(t, s) })

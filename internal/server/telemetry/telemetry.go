@@ -73,9 +73,10 @@ func (t *Telemetry) Around(next http.Handler) http.Handler {
 
 // recovered answers for a handler that panicked, or reports that the connection must be broken.
 func (o *outcome) recovered(cause any) (abort bool) {
-	if cause == nil {
+	switch cause {
+	case nil:
 		return false
-	} else if cause == http.ErrAbortHandler { //nolint:errorlint // net/http compares it so.
+	case http.ErrAbortHandler:
 		o.Err = cmp.Or(o.Err, http.ErrAbortHandler)
 		return true
 	}
