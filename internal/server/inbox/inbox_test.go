@@ -47,7 +47,7 @@ func TestAnotherProcessAnswers(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			defer st.Close()
+			defer func() { _ = st.Close() }()
 			in, err := inbox.Open(t.Context(), st, nil)
 			if err != nil {
 				t.Fatal(err)

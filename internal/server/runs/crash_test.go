@@ -44,7 +44,7 @@ func TestKill(t *testing.T) {
 		// One run's resume ends, and the server dies before it writes that down.
 		st, err := state.Open(t.Context(), filepath.Join(s.Home, "server"), postgres)
 		check(t, err)
-		defer st.Close()
+		defer func() { _ = st.Close() }()
 		exec := func(query string, args ...any) {
 			_, err := st.Exec(t.Context(), query, args...)
 			check(t, err)

@@ -109,7 +109,7 @@ func TestStorage(t *testing.T) {
 	m := teamOf(t, s.Client)
 	st, err := state.Open(t.Context(), s.Home+"/server", "")
 	check(t, err)
-	defer st.Close()
+	defer func() { _ = st.Close() }()
 	count := func(query string) (n int) {
 		check(t, st.Get(t.Context(), []any{&n}, "SELECT count(*) FROM "+query))
 		return n
