@@ -81,6 +81,16 @@ func (a *API) Functions() script.Functions {
 	return functions
 }
 
+// Call validates args and calls the tool with a name, for a program that runs elsewhere.
+func (a *API) Call(ctx context.Context, name string, args script.Value) (script.Value, error) {
+	for _, e := range a.entries {
+		if slices.Contains(e.names, name) {
+			return e.call(ctx, args)
+		}
+	}
+	return script.Value{}, wrongArgument(ctx, name, "there is no such tool")
+}
+
 func (e *entry) call(ctx context.Context, args script.Value) (script.Value, error) {
 	if v, _ := e.validator(); v != nil {
 		if reason := v.check(args); reason != "" {

@@ -1,10 +1,13 @@
 package api
 
 import (
+	"cmp"
 	"io/fs"
 	"net/http"
 	"strings"
 	"time"
+
+	"github.com/paddock-sandbox/paddock/snapshot"
 )
 
 // The codes for a command that did not start.
@@ -139,6 +142,7 @@ type CellError struct {
 // File describes a file in a sandbox.
 type File struct {
 	Name     string    `json:"name"`
+	RawName  []byte    `json:"rawName,omitempty" doc:"Its exact bytes, if they are not UTF-8."`
 	Type     string    `json:"type" enum:"file,directory,symlink,other"`
 	Size     int64     `json:"size"`
 	Mode     uint32    `json:"mode" doc:"The permission bits."`
@@ -172,10 +176,26 @@ func IsSnapshotID(text string) bool {
 
 // Change is a path in the workspace that differs from a snapshot.
 type Change struct {
-	Path string `json:"path"`
-	Kind string `json:"kind" enum:"added,changed,deleted"`
-	Type string `json:"type" enum:"file,directory,symlink,other"`
-	Size int64  `json:"size"`
+	Path    string `json:"path"`
+	RawPath []byte `json:"rawPath,omitempty" doc:"Its exact bytes, if they are not UTF-8."`
+	Kind    string `json:"kind" enum:"added,changed,deleted"`
+	Type    string `json:"type" enum:"file,directory,symlink,other"`
+	Size    int64  `json:"size"`
+}
+
+// ChangesOf describes changes.
+func ChangesOf(changes []snapshot.Change) []Change {
+	all := make([]Change, len(changes))
+	for i, c := range changes {
+		kind, file := "changed", cmp.Or(c.After, c.Before)
+		if c.Before == nil {
+			kind = "added"
+		} else if c.After == nil {
+			kind = "deleted"
+		}
+		all[i] = Change{Path: c.Path, RawPath: BytesOf([]byte(c.Path)).Base64, Kind: kind, Type: TypeOf(file.Mode), Size: file.Size}
+	}
+	return all
 }
 
 // NewPatch is a V4A patch or a unified diff.

@@ -32,8 +32,7 @@ func approvalsCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON array of {runId, expires, interruptions}")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		runs, err := waitingRuns(cmd.Context())
+	show := func(runs []waitingRun, err error) error {
 		slices.SortFunc(runs, func(a, b waitingRun) int { return a.Expires.Compare(b.Expires) })
 		var out []byte
 		if err == nil && asJSON {
@@ -50,7 +49,8 @@ func approvalsCommand() *cobra.Command {
 		}
 		return nil
 	}
-	return cmd
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return show(waitingRuns(cmd.Context())) }
+	return onServer(cmd, "json", func(ctx context.Context, r remote, _ []string) error { return show(r.waiting(ctx)) })
 }
 
 func waitingRuns(ctx context.Context) ([]waitingRun, error) {

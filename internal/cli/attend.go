@@ -15,10 +15,19 @@ var forwarded = map[os.Signal]sandbox.Signal{
 	os.Interrupt: sandbox.SIGINT, syscall.SIGTERM: sandbox.SIGTERM, syscall.SIGHUP: sandbox.SIGHUP, syscall.SIGQUIT: sandbox.SIGQUIT,
 }
 
+// process is a command that has started, here or on a server.
+type process interface {
+	Done() <-chan struct{}
+	Resize(context.Context, sandbox.Terminal) error
+	Signal(context.Context, sandbox.Signal) error
+	Kill(context.Context) error
+	Wait(context.Context) (*sandbox.Result, error)
+}
+
 // attend runs a command on this process's standard streams. Their bytes are copied:
 // the sandbox never gets the streams themselves, and so never the caller's terminal.
 // The first signal is passed on, and the second kills the command.
-func attend(ctx context.Context, sb *sandbox.Sandbox, command sandbox.Command, tty bool) (*sandbox.Result, error) {
+func attend(ctx context.Context, command sandbox.Command, tty bool, start func(sandbox.Command) (process, error)) (*sandbox.Result, error) {
 	signals := make(chan os.Signal, 4)
 	for s := range forwarded {
 		if !signal.Ignored(s) {
@@ -43,7 +52,7 @@ func attend(ctx context.Context, sb *sandbox.Sandbox, command sandbox.Command, t
 			defer func() { _ = term.Restore(int(os.Stdin.Fd()), old) }()
 		}
 	}
-	p, err := sb.Start(ctx, command)
+	p, err := start(command)
 	if err != nil {
 		return nil, err
 	}

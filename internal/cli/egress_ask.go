@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"sync"
 
 	"github.com/paddock-sandbox/paddock/egress"
@@ -51,24 +50,10 @@ func (a *asker) wait() {
 func (o *resumeOptions) answerHeld(ctx context.Context, held *home.Held) error {
 	in := held.Interruption
 	open := []script.Interruption{in}
-	for _, ids := range [][]string{o.approve, o.deny} {
-		for i, id := range ids {
-			if id == held.ID { // it has one interruption, so either id will do
-				ids[i] = in.ID
-			}
-		}
-	}
-	answers, err := o.answers(open)
+	o.rename(held.ID, in.ID) // it has one interruption, so either id will do
+	answers, err := o.decide(ctx, open, true, false)
 	if err != nil {
 		return err
-	}
-	if len(answers) > 0 {
-		warn("answering %v to %s", answers[in.ID], approval.Show(in.Function, in.Arguments))
-	} else if !o.json {
-		answers = askPerson(ctx, open)
-	}
-	if len(answers) == 0 {
-		return fmt.Errorf("give --approve, --deny or --resolve for:\n%s", listInterruptions(open))
 	}
 	if err := held.Answer(answers[in.ID]); err != nil {
 		return o.report(failure(script.CodeContinuation, err))

@@ -43,7 +43,8 @@ func execCommand() *cobra.Command {
 			"124 on timeout, 125 on Paddock's own error, 126 or 127 if the program cannot be run or found.",
 		Args: cobra.MinimumNArgs(1),
 	}
-	parts := []sandboxPart{new(placeOptions), new(egressOptions), new(manifestOptions), new(snapshotOptions)}
+	place, firewall, manifests, snapshots := new(placeOptions), new(egressOptions), new(manifestOptions), new(snapshotOptions)
+	parts := []sandboxPart{place, firewall, manifests, snapshots}
 	for _, part := range parts {
 		part.addFlags(cmd)
 	}
@@ -67,15 +68,22 @@ func execCommand() *cobra.Command {
 			status, err = o.run(cmd.Context(), s)
 			return err
 		})
-		if err != nil {
-			return failWith(exitOwnError, err)
-		}
-		if status != 0 {
-			return status
-		}
-		return nil
+		return execEnd(status, err)
 	}
-	return cmd
+	const applies = "name image memory disk cpus processes policy manifest from timeout dir user env copy port tty quiet"
+	return onServer(cmd, applies, func(ctx context.Context, r remote, args []string) error {
+		if err := cmp.Or(o.complete(cmd, args), o.fitsServer()); err != nil {
+			return err
+		}
+		return execEnd(r.exec(ctx, &o, wanted{place, firewall.Policy, manifests, snapshots}))
+	})
+}
+
+func execEnd(status exitStatus, err error) error {
+	if err != nil || status == 0 {
+		return failWith(exitOwnError, err)
+	}
+	return status
 }
 
 // complete checks the flags, and fills in what they leave open.
@@ -134,7 +142,7 @@ func (o *execOptions) run(ctx context.Context, s *session) (exitStatus, error) {
 	if err := o.furnish(ctx, s); err != nil {
 		return 0, err
 	}
-	res, err := attend(ctx, s.Sandbox, o.command, o.tty)
+	res, err := attend(ctx, o.command, o.tty, func(command sandbox.Command) (process, error) { return s.Start(ctx, command) })
 	var limit *sandbox.LimitError
 	var program *sandbox.ProgramError
 	status := exitOwnError
@@ -164,14 +172,8 @@ func (o *execOptions) furnish(ctx context.Context, s *session) error {
 	if len(unenforced) > 0 && !o.quiet {
 		warn("this sandbox has no limit on %s. See: paddock doctor", strings.Join(unenforced, ", "))
 	}
-	for _, path := range o.copies {
-		absolute, err := filepath.Abs(path)
-		if err == nil {
-			err = s.Upload(ctx, path, copyTarget(path, filepath.Base(absolute)))
-		}
-		if err != nil {
-			return fmt.Errorf("--copy %s: %w", path, err)
-		}
+	if err := o.copyInto(ctx, s.Sandbox); err != nil {
+		return err
 	}
 	for _, text := range o.ports {
 		address, port, _ := parsePort(text)
@@ -181,6 +183,19 @@ func (o *execOptions) furnish(ctx context.Context, s *session) error {
 		}
 		if listening.String() != address {
 			warn("port %d is at %s", port, listening)
+		}
+	}
+	return nil
+}
+
+func (o *execOptions) copyInto(ctx context.Context, sb files) error {
+	for _, path := range o.copies {
+		absolute, err := filepath.Abs(path)
+		if err == nil {
+			err = sb.Upload(ctx, path, copyTarget(path, filepath.Base(absolute)))
+		}
+		if err != nil {
+			return fmt.Errorf("--copy %s: %w", path, err)
 		}
 	}
 	return nil

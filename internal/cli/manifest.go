@@ -24,20 +24,26 @@ func (o *manifestOptions) addFlags(cmd *cobra.Command) {
 
 func (o *manifestOptions) apply(_ context.Context, s *session) (err error) {
 	s.config.Fetch.FreshSetup = o.fresh
+	s.config.Manifest, err = o.load()
+	return err
+}
+
+// load returns nil if there are no files.
+func (o *manifestOptions) load() (merged *sandbox.Manifest, err error) {
 	var all []*sandbox.Manifest
 	for _, file := range o.files {
 		m, err := sandbox.LoadManifest(file)
 		if err != nil {
-			return fmt.Errorf("--manifest: %w", err)
+			return nil, fmt.Errorf("--manifest: %w", err)
 		}
 		all = append(all, m)
 	}
 	if len(all) > 0 {
-		if s.config.Manifest, err = sandbox.MergeManifests(all...); err != nil {
-			return fmt.Errorf("--manifest: %w", err)
+		if merged, err = sandbox.MergeManifests(all...); err != nil {
+			return nil, fmt.Errorf("--manifest: %w", err)
 		}
 	}
-	return nil
+	return merged, nil
 }
 
 // allowHost lets manifests, stored ones too, use all that the user can: they are the user's own.

@@ -27,7 +27,8 @@ sandbox, and prints what changed. It changes all the files or none, and exits 1 
 	cmd.Flags().BoolVar(&log, "log", false, "list the patches that were applied")
 	cmd.MarkFlagsMutuallyExclusive("check", "undo", "log")
 	store := storeFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+	// with does the command's work on the sandbox that open lends.
+	with := func(args []string, open func(work func(patcher) error) error) (err error) {
 		ctx, id := cmd.Context(), 0
 		var text []byte
 		if len(args) == 2 {
@@ -43,11 +44,11 @@ sandbox, and prints what changed. It changes all the files or none, and exits 1 
 				return failWith(exitFailed, err)
 			}
 		}
-		return failWith(exitFailed, withNamed(ctx, args[0], []sandboxPart{store}, func(s *session) (err error) {
+		return failWith(exitFailed, open(func(s patcher) (err error) {
 			var p *sandbox.Patch
 			switch {
 			case log:
-				return printPatchLog(ctx, s.Sandbox)
+				return printPatchLog(ctx, s)
 			case check:
 				p = new(sandbox.Patch)
 				p.Files, err = s.CheckPatch(ctx, string(text))
@@ -69,10 +70,25 @@ sandbox, and prints what changed. It changes all the files or none, and exits 1 
 			return nil
 		}))
 	}
-	return cmd
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return with(args, func(work func(patcher) error) error {
+			return withNamed(cmd.Context(), args[0], []sandboxPart{store}, func(s *session) error { return work(s.Sandbox) })
+		})
+	}
+	return onServer(cmd, "check undo log", func(_ context.Context, r remote, args []string) error {
+		return with(args, func(work func(patcher) error) error { return work(remotePatcher{r.Sandbox(args[0])}) })
+	})
 }
 
-func printPatchLog(ctx context.Context, sb *sandbox.Sandbox) error {
+// patcher is a sandbox, here or on a server.
+type patcher interface {
+	ApplyPatch(ctx context.Context, text string) (*sandbox.Patch, error)
+	CheckPatch(ctx context.Context, text string) ([]sandbox.PatchedFile, error)
+	UndoPatch(ctx context.Context, id int) (*sandbox.Patch, error)
+	Patches(ctx context.Context) ([]sandbox.Patch, error)
+}
+
+func printPatchLog(ctx context.Context, sb patcher) error {
 	patches, err := sb.Patches(ctx)
 	for _, p := range patches {
 		title := fmt.Sprintf("patch %d, %s", p.ID, p.Time.Local().Format(time.DateTime))

@@ -25,19 +25,30 @@ func failure(code script.Code, err error) *script.Result {
 	return &script.Result{Status: script.StatusFailed, Error: e}
 }
 
-// report prints res, and returns the exit status that goes with it. A pause is
-// always printed as JSON, which is what resumes it.
+// outcome is a result with its JSON and that of its value, which a server gives as text.
+type outcome struct {
+	*script.Result
+	whole json.Marshaler
+	value fmt.Stringer
+}
+
 func (o *scriptOptions) report(res *script.Result) error {
+	return o.print(outcome{res, res, res.Value})
+}
+
+// print prints res, and returns the exit status that goes with it. A pause is
+// always printed as JSON, which is what resumes it.
+func (o *scriptOptions) print(res outcome) error {
 	paused := res.Status == script.StatusInterrupted
 	var out []byte
 	if o.json || paused {
-		data, err := res.MarshalJSON()
+		data, err := res.whole.MarshalJSON()
 		if err != nil {
 			return err
 		}
 		out = append(data, '\n')
 	} else {
-		printLogs(res)
+		printLogs(res.Result)
 		out = describe(res)
 	}
 	if paused && !o.json {
@@ -67,7 +78,7 @@ func printLogs(res *script.Result) {
 }
 
 // describe returns what belongs on standard output, and prints the rest.
-func describe(res *script.Result) []byte {
+func describe(res outcome) []byte {
 	if res.Error != nil {
 		var text strings.Builder
 		fmt.Fprintf(&text, "paddock: %v\n", res.Error)
@@ -80,7 +91,7 @@ func describe(res *script.Result) []byte {
 		fmt.Fprint(os.Stderr, approval.Inert(text.String()))
 		return nil
 	}
-	value := res.Value.String()
+	value := res.value.String()
 	if value == (script.Value{}).String() {
 		return nil
 	}

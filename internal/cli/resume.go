@@ -43,7 +43,13 @@ func resumeCommand() *cobra.Command {
 	cmd.Flags().StringArrayVar(&o.deny, "deny", nil, "deny the interruption `ID`, or all that have no other answer")
 	cmd.Flags().StringArrayVar(&o.resolve, "resolve", nil, "answer an interruption with a value, as `ID=JSON`")
 	cmd.Flags().BoolVar(&o.recall, "recall", false, "if the run has been resumed already, print that resume's result again")
-	return cmd
+	return onServer(cmd, "json timeout memory mcp ask approve deny resolve recall", func(ctx context.Context, r remote, args []string) error {
+		limits, err := o.limits(cmd)
+		if err != nil {
+			return err
+		}
+		return r.resume(ctx, &o, args[0], limits)
+	})
 }
 
 func readContinuation(ctx context.Context, path string) (string, error) {
@@ -72,6 +78,8 @@ func (o *resumeOptions) resume(cmd *cobra.Command, path string) error {
 	if !home.IsRunID(path) {
 		if token, err = readContinuation(ctx, path); err != nil {
 			return err
+		} else if strings.HasPrefix(token, handlePrefix) {
+			return errors.New("that run waits on a server: give --server, or set PADDOCK_URL")
 		}
 	} else if held, err := home.LoadHeld(path); err == nil {
 		return o.answerHeld(ctx, held)
@@ -94,8 +102,7 @@ func (o *resumeOptions) resume(cmd *cobra.Command, path string) error {
 	case paused.Resumed != nil && o.recall:
 		return o.report(paused.Resumed)
 	case paused.Resumed != nil:
-		return o.report(failure(script.CodeContinuation, fmt.Errorf("the continuation cannot be used: %w, and the run then %s (--recall prints that result)",
-			script.ErrAlreadyResumed, strings.Replace(string(paused.Resumed.Status), "interrupted", "paused again", 1))))
+		return o.report(usedUp(paused.Resumed.Status))
 	}
 	s, err := readServers(ctx, cmp.Or(o.mcp, toolbox.FileOf(paused.Labels)))
 	if err != nil {
@@ -107,21 +114,10 @@ func (o *resumeOptions) resume(cmd *cobra.Command, path string) error {
 	if err := h.restoreFetch(ctx, paused.Labels); err != nil {
 		return o.report(failure(script.CodeContinuation, err))
 	}
-	answers, err := o.answers(paused.Interruptions)
+	// Unlike a file, an id leads to the latest pause, which the person may not have seen.
+	answers, err := o.decide(ctx, paused.Interruptions, h.parked != nil, slices.ContainsFunc(paused.Interruptions, isLogin))
 	if err != nil {
 		return err
-	}
-	for _, in := range paused.Interruptions {
-		// Unlike a file, an id leads to the latest pause, which the person may not have seen.
-		if answer, ok := answers[in.ID]; ok && h.parked != nil {
-			warn("answering %v to %s", answer, approval.Show(in.Function, in.Arguments))
-		}
-	}
-	if len(answers) == 0 && !o.json {
-		answers = askPerson(ctx, paused.Interruptions)
-	}
-	if len(answers) == 0 && !slices.ContainsFunc(paused.Interruptions, isLogin) {
-		return fmt.Errorf("give --approve, --deny or --resolve for one of:\n%s", listInterruptions(paused.Interruptions))
 	}
 	// The resume waits for the servers that it needs. New rules and logins need all.
 	if h.open(s, o.ask); len(o.ask) > 0 || slices.ContainsFunc(paused.Interruptions, isLogin) {
@@ -131,6 +127,43 @@ func (o *resumeOptions) resume(cmd *cobra.Command, path string) error {
 		return o.report(failure(script.CodeContinuation, errors.New("the run still waits for a login")))
 	}
 	return o.finish(ctx, h, h.resume(ctx, script.ResumeRequest{Continuation: token, Answers: answers, Limits: limits}))
+}
+
+// rename lets one id stand for another in --approve and --deny.
+func (o *resumeOptions) rename(from, to string) {
+	for _, ids := range [][]string{o.approve, o.deny} {
+		for i, id := range ids {
+			if id == from && from != "" {
+				ids[i] = to
+			}
+		}
+	}
+}
+
+// decide takes the answers from the flags, or else from a person. If the person may not
+// have seen what is open, it says what the flags have answered.
+func (o *resumeOptions) decide(ctx context.Context, open []script.Interruption, unseen, optional bool) (map[string]any, error) {
+	answers, err := o.answers(open)
+	if err != nil {
+		return nil, err
+	}
+	for _, in := range open {
+		if answer, ok := answers[in.ID]; ok && unseen {
+			warn("answering %v to %s", answer, approval.Show(in.Function, in.Arguments))
+		}
+	}
+	if len(answers) == 0 && !o.json {
+		answers = askPerson(ctx, open)
+	}
+	if len(answers) == 0 && !optional {
+		return nil, fmt.Errorf("give --approve, --deny or --resolve for one of:\n%s", listInterruptions(open))
+	}
+	return answers, nil
+}
+
+func usedUp(then script.Status) *script.Result {
+	return failure(script.CodeContinuation, fmt.Errorf("the continuation cannot be used: %w, and the run then %s (--recall prints that result)",
+		script.ErrAlreadyResumed, strings.Replace(string(then), "interrupted", "paused again", 1)))
 }
 
 func (o *resumeOptions) answers(open []script.Interruption) (map[string]any, error) {

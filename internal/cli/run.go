@@ -34,8 +34,9 @@ func runCommand() *cobra.Command {
 	cmd.Flags().StringVar(&input, "input", "", "a JSON `FILE` that becomes the program's global input")
 	options.addFlags(cmd)
 	options.egress.addFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		ctx := cmd.Context()
+	// with makes the work of the command, which differs only in where the program runs.
+	with := func(execute func(context.Context, script.Request) error) error {
+		ctx, args := cmd.Context(), cmd.Flags().Args()
 		limits, err := options.limits(cmd)
 		if err != nil {
 			return err
@@ -58,9 +59,12 @@ func runCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return options.execute(ctx, req)
+		return execute(ctx, req)
 	}
-	return cmd
+	cmd.RunE = func(*cobra.Command, []string) error { return with(options.execute) }
+	return onServer(cmd, "eval input json timeout memory mcp ask", func(_ context.Context, r remote, _ []string) error {
+		return with(func(ctx context.Context, req script.Request) error { return r.run(ctx, &options, req) })
+	})
 }
 
 func (o *scriptOptions) execute(ctx context.Context, req script.Request) error {

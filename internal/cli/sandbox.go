@@ -36,6 +36,7 @@ func onBackend(work func(ctx context.Context, s *session, args []string) error, 
 // described is a named sandbox as JSON.
 type described struct {
 	Name         string          `json:"name"`
+	ID           string          `json:"id,omitempty"` // on a server
 	Image        string          `json:"image,omitempty"`
 	Created      time.Time       `json:"created,omitzero"`
 	InUse        bool            `json:"inUse"`
@@ -43,12 +44,16 @@ type described struct {
 	From         string          `json:"from,omitempty"`
 	LastSnapshot string          `json:"lastSnapshot,omitempty"`
 	Error        string          `json:"error,omitempty"`
+
+	state string // for the table
 }
 
 func describeSandbox(info sandbox.Info) described {
 	d := described{Name: info.Name, Image: info.Image, Created: info.Created, InUse: info.InUse, Policy: info.Policy.Redacted(), From: info.From, LastSnapshot: info.LastSnapshot}
-	if info.Err != nil {
-		d.Error = info.Err.Error()
+	if d.state = "stopped"; info.Err != nil {
+		d.state, d.Error = "damaged", info.Err.Error()
+	} else if info.InUse {
+		d.state = "in use"
 	}
 	return d
 }
@@ -70,25 +75,40 @@ func sandboxListCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		all, table := []described{}, "NAME\tSTATE\tCREATED\tIMAGE\n"
+		all := []described{}
 		for _, info := range infos {
 			all = append(all, describeSandbox(info))
-			state, created := "stopped", info.Created.Local().Format(time.DateTime)
-			if info.Err != nil {
-				state, created = "damaged", "-"
-			} else if info.InUse {
-				state = "in use"
-			}
-			table += approval.Inert(strings.Join([]string{info.Name, state, created, cmp.Or(info.Image, "(host)")}, "\t")) + "\n"
 		}
-		if asJSON {
-			return printIndented(all)
-		}
-		w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-		_, err = w.Write([]byte(table))
-		return errors.Join(err, w.Flush())
+		return printSandboxes(all, asJSON)
 	})
-	return cmd
+	return onServer(cmd, "json", failing(func(ctx context.Context, r remote, _ []string) error { return r.listSandboxes(ctx, asJSON) }))
+}
+
+func printSandboxes(all []described, asJSON bool) error {
+	if asJSON {
+		return printIndented(all)
+	}
+	return printTable("NAME\tSTATE\tCREATED\tIMAGE", all, func(d described) []string {
+		created := d.Created.Local().Format(time.DateTime)
+		if d.Error != "" {
+			created = "-"
+		}
+		return []string{cmp.Or(d.Name, d.ID), d.state, created, cmp.Or(d.Image, "(host)")}
+	})
+}
+
+func printTable[T any](heading string, rows []T, cells func(T) []string) error {
+	w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	_, _ = fmt.Fprintln(w, heading) // Flush reports these
+	oneCell := strings.NewReplacer("\t", `\t`, "\n", `\n`)
+	for _, row := range rows {
+		line := cells(row)
+		for i := range line {
+			line[i] = oneCell.Replace(approval.Inert(line[i]))
+		}
+		_, _ = fmt.Fprintln(w, strings.Join(line, "\t"))
+	}
+	return w.Flush()
 }
 
 func sandboxInspectCommand() *cobra.Command {
@@ -102,7 +122,7 @@ func sandboxInspectCommand() *cobra.Command {
 		}
 		return cmp.Or(err, fmt.Errorf("sandbox %s: %w", args[0], sandbox.ErrNotFound))
 	})
-	return cmd
+	return onServer(cmd, "", failing(func(ctx context.Context, r remote, args []string) error { return r.inspect(ctx, args[0]) }))
 }
 
 func sandboxRemoveCommand() *cobra.Command {
@@ -113,7 +133,7 @@ func sandboxRemoveCommand() *cobra.Command {
 		}
 		return err
 	}, storeFlag(cmd))
-	return cmd
+	return onServer(cmd, "", each(func(ctx context.Context, r remote, name string) error { return r.Sandbox(name).Delete(ctx) }))
 }
 
 func sandboxPruneCommand() *cobra.Command {
@@ -123,7 +143,7 @@ func sandboxPruneCommand() *cobra.Command {
 		fmt.Println("Layers deleted:", n)
 		return err
 	})
-	return cmd
+	return notOnServer(cmd, "a server's layers belong to its operator")
 }
 
 func sandboxCopyCommand() *cobra.Command {
@@ -136,34 +156,64 @@ func sandboxCopyCommand() *cobra.Command {
 	}
 	parts := []sandboxPart{storeFlag(cmd)}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		ctx := cmd.Context()
-		fromName, from := splitPlace(args[0])
-		toName, to := splitPlace(args[1])
-		if (fromName == "") == (toName == "") {
-			return errors.New("exactly one side must be NAME:PATH. Write a host's path that has a colon as ./PATH")
+		c, err := parseCopy(args)
+		if err != nil {
+			return err
 		}
-		return failWith(exitFailed, withNamed(ctx, fromName+toName, parts, func(s *session) error {
-			if toName != "" {
-				absolute, err := filepath.Abs(from)
-				if err != nil {
-					return err
-				}
-				if info, err := s.Stat(ctx, to); err == nil && info.Mode.IsDir() || strings.HasSuffix(to, "/") {
-					to += "/" + copyTarget(from, filepath.Base(absolute))
-				}
-				return s.Upload(ctx, from, to)
-			}
-			name := copyTarget(from, path.Base(path.Join("/", from)))
-			if info, err := os.Stat(to); err == nil && info.IsDir() || strings.HasSuffix(to, "/") {
-				if err := os.MkdirAll(to, 0o777); err != nil {
-					return err
-				}
-				to += string(filepath.Separator) + name
-			}
-			return s.Download(ctx, from, to)
-		}))
+		ctx := cmd.Context()
+		return failWith(exitFailed, withNamed(ctx, c.name, parts, func(s *session) error { return c.run(ctx, s.Sandbox) }))
 	}
-	return cmd
+	return onServer(cmd, "", func(ctx context.Context, r remote, args []string) error {
+		c, err := parseCopy(args)
+		if err != nil {
+			return err
+		}
+		return failWith(exitFailed, c.run(ctx, remoteFiles{r.Sandbox(c.name)}))
+	})
+}
+
+// files are those of a sandbox, here or on a server.
+type files interface {
+	Stat(ctx context.Context, path string) (sandbox.FileInfo, error)
+	Upload(ctx context.Context, hostPath, path string) error
+	Download(ctx context.Context, path, hostPath string) error
+}
+
+// copying is a copy into the named sandbox, or out of it.
+type copying struct {
+	name, from, to string
+	in             bool
+}
+
+func parseCopy(args []string) (copying, error) {
+	fromName, from := splitPlace(args[0])
+	toName, to := splitPlace(args[1])
+	if (fromName == "") == (toName == "") {
+		return copying{}, errors.New("exactly one side must be NAME:PATH. Write a host's path that has a colon as ./PATH")
+	}
+	return copying{fromName + toName, from, to, toName != ""}, nil
+}
+
+func (c copying) run(ctx context.Context, sb files) error {
+	from, to := c.from, c.to
+	if c.in {
+		absolute, err := filepath.Abs(from)
+		if err != nil {
+			return err
+		}
+		if info, err := sb.Stat(ctx, to); err == nil && info.Mode.IsDir() || strings.HasSuffix(to, "/") {
+			to += "/" + copyTarget(from, filepath.Base(absolute))
+		}
+		return sb.Upload(ctx, from, to)
+	}
+	name := copyTarget(from, path.Base(path.Join("/", from)))
+	if info, err := os.Stat(to); err == nil && info.IsDir() || strings.HasSuffix(to, "/") {
+		if err := os.MkdirAll(to, 0o777); err != nil {
+			return err
+		}
+		to += string(filepath.Separator) + name
+	}
+	return sb.Download(ctx, from, to)
 }
 
 // splitPlace returns an empty name for a path of the host.

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path"
 	"slices"
@@ -16,7 +17,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/paddock-sandbox/paddock/internal/api"
 	"github.com/paddock-sandbox/paddock/internal/approval"
+	"github.com/paddock-sandbox/paddock/internal/client"
 	"github.com/paddock-sandbox/paddock/internal/fstree"
 	"github.com/paddock-sandbox/paddock/sandbox"
 	"github.com/paddock-sandbox/paddock/snapshot"
@@ -44,13 +47,20 @@ func snapshotCreateCommand() *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return failWith(exitFailed, withNamed(cmd.Context(), args[0], parts, func(s *session) error {
 			info, err := s.Snapshot(cmd.Context())
-			if err == nil {
-				_, err = fmt.Println(info.ID)
-			}
-			return err
+			return printID(info.ID, err)
 		}))
 	}
-	return cmd
+	return onServer(cmd, "", failing(func(ctx context.Context, r remote, args []string) error {
+		info, err := r.Sandbox(args[0]).Snapshot(ctx, false)
+		return printID(info.ID, err)
+	}))
+}
+
+func printID(id string, err error) error {
+	if err == nil {
+		_, err = fmt.Println(approval.Inert(id))
+	}
+	return err
 }
 
 func snapshotRollbackCommand() *cobra.Command {
@@ -67,24 +77,34 @@ func snapshotRollbackCommand() *cobra.Command {
 		if err := s.open(ctx); err != nil {
 			return err
 		}
-		if previous := s.Restored().Previous; previous != "" {
-			warn("the files that %s had are snapshot %s", args[0], previous)
-		}
+		reportPrevious(args[0], s.Restored().Previous)
 		return nil
 	}, storeFlag(cmd), manifests)
-	return cmd
+	return onServer(cmd, "discard", failing(func(ctx context.Context, r remote, args []string) error {
+		return r.rollback(ctx, args[0], args[1], *discard)
+	}))
 }
 
-// comparing completes a command that shows changes.
-func comparing(cmd *cobra.Command, show func(context.Context, *bufio.Writer, []snapshot.Change) error) *cobra.Command {
+func reportPrevious(name, previous string) {
+	if previous != "" {
+		warn("the files that %s had are snapshot %s", name, previous)
+	}
+}
+
+// comparing completes a command that shows changes: with show those found here, and
+// with fetch those on a server, to which the flag own applies too.
+func comparing(cmd *cobra.Command, own string, show func(context.Context, io.Writer, []snapshot.Change) error,
+	fetch func(context.Context, io.Writer, remote, client.Comparison) error) *cobra.Command {
 	cmd.Use += " {NAME [--since SNAPSHOT] | SNAPSHOT SNAPSHOT}"
-	cmd.Args = cobra.RangeArgs(1, 2)
 	since := cmd.Flags().String("since", "", "compare the sandbox with this `SNAPSHOT` (default: what it was created with)")
-	options := storeFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	cmd.Args = cobra.MatchAll(cobra.RangeArgs(1, 2), func(_ *cobra.Command, args []string) error {
 		if len(args) == 2 && (*since != "" || args[0] == "") {
 			return errors.New("give either a name, with or without --since, or two snapshots")
 		}
+		return nil
+	})
+	options := storeFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx, out := cmd.Context(), bufio.NewWriter(os.Stdout)
 		write := func(changes []snapshot.Change, err error) error {
 			if err != nil {
@@ -97,54 +117,71 @@ func comparing(cmd *cobra.Command, show func(context.Context, *bufio.Writer, []s
 		}
 		return failWith(exitFailed, withNamed(ctx, args[0], []sandboxPart{options}, func(s *session) error { return write(s.Changes(ctx, *since)) }))
 	}
-	return cmd
+	return onServer(cmd, "since "+own, failing(func(ctx context.Context, r remote, args []string) error {
+		of, err := r.comparison(ctx, args, *since)
+		if err != nil {
+			return err
+		}
+		out := bufio.NewWriter(os.Stdout)
+		return cmp.Or(fetch(ctx, out, r, of), out.Flush())
+	}))
 }
 
 func snapshotChangesCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "changes", Short: "List what was added (A), changed (M) and deleted (D) in the workspace"}
 	asJSON := cmd.Flags().Bool("json", false, "print a JSON array of {path, change}")
-	return comparing(cmd, func(_ context.Context, out *bufio.Writer, changes []snapshot.Change) error {
-		type row struct {
-			Path   string `json:"path"`
-			Change string `json:"change"`
+	return comparing(cmd, "json", func(_ context.Context, out io.Writer, changes []snapshot.Change) error {
+		return printChanges(out, api.ChangesOf(changes), *asJSON)
+	}, func(ctx context.Context, out io.Writer, r remote, of client.Comparison) error {
+		changes, err := r.Changes(ctx, of)
+		if err != nil {
+			return err
 		}
-		rows := []row{}
-		for _, c := range changes {
-			path, letter, word := c.Path, "M", "changed"
-			if c.Before == nil {
-				letter, word = "A", "added"
-			} else if c.After == nil {
-				letter, word = "D", "deleted"
-			}
-			if cmp.Or(c.After, c.Before).Mode.IsDir() {
-				path += "/"
-			}
-			// A name that would pass for another, or that JSON cannot hold, is quoted.
-			if quoted := strconv.Quote(path); quoted[1:len(quoted)-1] != path {
-				path = quoted
-			}
-			if rows = append(rows, row{path, word}); !*asJSON {
-				_, _ = fmt.Fprintln(out, letter, path) // Flush reports it
-			}
-		}
-		if *asJSON {
-			return printIndented(rows)
-		}
-		return nil
+		return printChanges(out, changes, *asJSON)
 	})
+}
+
+func printChanges(out io.Writer, changes []api.Change, asJSON bool) error {
+	type row struct {
+		Path   string `json:"path"`
+		Change string `json:"change"`
+	}
+	rows, letters := []row{}, map[string]string{"added": "A", "changed": "M", "deleted": "D"}
+	for _, c := range changes {
+		path := cmp.Or(string(c.RawPath), c.Path)
+		if c.Type == api.TypeOf(fs.ModeDir) {
+			path += "/"
+		}
+		// A name that would pass for another, or that JSON cannot hold, is quoted.
+		if quoted := strconv.Quote(path); quoted[1:len(quoted)-1] != path {
+			path = quoted
+		}
+		if rows = append(rows, row{path, c.Kind}); !asJSON {
+			_, _ = fmt.Fprintln(out, letters[c.Kind], path) // Flush reports it
+		}
+	}
+	if asJSON {
+		return printIndented(rows)
+	}
+	return nil
 }
 
 func snapshotDiffCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "diff", Short: "Print the changes as a patch for git apply"}
 	exclude := cmd.Flags().StringArray("exclude", nil, "leave out this `PATH` of the workspace, and all below it")
-	return comparing(cmd, func(ctx context.Context, out *bufio.Writer, changes []snapshot.Change) error {
+	safe := func(out io.Writer) io.Writer {
+		if term.IsTerminal(int(os.Stdout.Fd())) {
+			return &inertLines{out: out}
+		}
+		return out
+	}
+	return comparing(cmd, "exclude", func(ctx context.Context, out io.Writer, changes []snapshot.Change) error {
 		changes = slices.DeleteFunc(changes, func(c snapshot.Change) bool {
 			return slices.ContainsFunc(*exclude, func(dir string) bool { return fstree.Within(c.Path, path.Clean(dir)) })
 		})
-		if !term.IsTerminal(int(os.Stdout.Fd())) {
-			return snapshot.WriteDiff(ctx, out, changes)
-		}
-		return snapshot.WriteDiff(ctx, &inertLines{out: out}, changes)
+		return snapshot.WriteDiff(ctx, safe(out), changes)
+	}, func(ctx context.Context, out io.Writer, r remote, of client.Comparison) error {
+		return r.Diff(ctx, of, *exclude, safe(out))
 	})
 }
 

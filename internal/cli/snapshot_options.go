@@ -69,9 +69,16 @@ func (o *snapshotOptions) addFlags(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&o.none, "no-snapshot", false, "take no snapshot of a named sandbox at the end")
 }
 
-func (o *snapshotOptions) apply(ctx context.Context, s *session) error {
+func (o *snapshotOptions) check() error {
 	if o.from == "" && o.cmd.Flags().Changed("from") {
 		return errors.New("--from is empty")
+	}
+	return nil
+}
+
+func (o *snapshotOptions) apply(ctx context.Context, s *session) error {
+	if err := o.check(); err != nil {
+		return err
 	}
 	s.config.From, s.config.Snapshots.Copy = o.from, o.copy
 	if o.none || s.config.Name == "" {

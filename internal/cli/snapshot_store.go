@@ -10,14 +10,12 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/paddock-sandbox/paddock/internal/approval"
 	"github.com/paddock-sandbox/paddock/snapshot"
 )
 
@@ -36,35 +34,39 @@ func withStore(ctx context.Context, o *storeOptions, work func(*snapshot.Store) 
 }
 
 // onStore completes a command that needs only the store.
-func onStore(cmd *cobra.Command, work func(ctx context.Context, store *snapshot.Store, args []string) error) *cobra.Command {
+func onStore(cmd *cobra.Command, work func(ctx context.Context, store *snapshot.Store, args []string) error) {
 	options := storeFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return withStore(cmd.Context(), options, func(store *snapshot.Store) error { return work(cmd.Context(), store, args) })
 	}
-	return cmd
 }
 
 func snapshotListCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "ls [NAME]", Aliases: []string{"list"}, Short: "List all snapshots, or a sandbox's, oldest first", Args: cobra.MaximumNArgs(1)}
 	asJSON := cmd.Flags().Bool("json", false, "print a JSON array of {id, parent, name, time, pinned, entries, bytes, stored, systemBase}")
-	return onStore(cmd, func(ctx context.Context, store *snapshot.Store, args []string) error {
+	onStore(cmd, func(ctx context.Context, store *snapshot.Store, args []string) error {
 		list, err := store.List(ctx, append(args, "")[0])
 		if err != nil && !errors.Is(err, snapshot.ErrDamaged) {
 			return err
-		} else if *asJSON {
-			return errors.Join(err, printIndented(list))
 		}
-		w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-		_, _ = fmt.Fprintln(w, "ID\tNAME\tTAKEN\tKIND\tENTRIES\tSIZE\tSTORED") // Flush reports these
-		for _, info := range list {
-			kind := "automatic"
-			if info.Pinned || info.Name == "" {
-				kind = "kept"
-			}
-			_, _ = fmt.Fprintf(w, "%s\t%.24s\t%s\t%s\t%d\t%s\t%s\n", info.ID, approval.Inert(cmp.Or(info.Name, "-")), info.Time.Format(time.DateTime),
-				kind, info.Entries, humanize.IBytes(uint64(info.Bytes)), humanize.IBytes(uint64(info.Stored)))
+		return errors.Join(err, printSnapshots(list, *asJSON))
+	})
+	return onServer(cmd, "json", failing(func(ctx context.Context, r remote, args []string) error {
+		return r.listSnapshots(ctx, append(args, "")[0], *asJSON)
+	}))
+}
+
+func printSnapshots(list []snapshot.Info, asJSON bool) error {
+	if asJSON {
+		return printIndented(list)
+	}
+	return printTable("ID\tNAME\tTAKEN\tKIND\tENTRIES\tSIZE\tSTORED", list, func(info snapshot.Info) []string {
+		kind := "automatic"
+		if info.Pinned || info.Name == "" {
+			kind = "kept"
 		}
-		return errors.Join(err, w.Flush())
+		return []string{info.ID, fmt.Sprintf("%.24s", cmp.Or(info.Name, "-")), info.Time.Local().Format(time.DateTime),
+			kind, fmt.Sprint(info.Entries), humanize.IBytes(uint64(info.Bytes)), humanize.IBytes(uint64(info.Stored))}
 	})
 }
 
@@ -72,15 +74,24 @@ func snapshotExportCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "export SNAPSHOT [FILE]", Short: "Write a snapshot's workspace as a plain tarball, by default to standard output", Args: cobra.RangeArgs(1, 2)}
 	var opts snapshot.ExportOptions
 	cmd.Flags().BoolVar(&opts.System, "system", false, "write the installed packages instead")
-	return onStore(cmd, func(ctx context.Context, store *snapshot.Store, args []string) error {
-		export := func(w io.Writer) error { return store.Export(ctx, args[0], w, opts) }
+	deliver := func(args []string, export func(io.Writer) error) error {
 		if len(args) == 2 && args[1] != "-" {
 			return writeWhole(args[1], export)
 		} else if term.IsTerminal(int(os.Stdout.Fd())) {
 			return errors.New("a tarball is not for a terminal: name a file, or redirect the output")
 		}
 		return export(os.Stdout)
+	}
+	onStore(cmd, func(ctx context.Context, store *snapshot.Store, args []string) error {
+		return deliver(args, func(w io.Writer) error { return store.Export(ctx, args[0], w, opts) })
 	})
+	return onServer(cmd, "system", failing(func(ctx context.Context, r remote, args []string) error {
+		id, err := r.snapshotID(ctx, args[0], true)
+		if err != nil {
+			return err
+		}
+		return deliver(args, func(w io.Writer) error { return r.Export(ctx, id, opts.System, w) })
+	}))
 }
 
 // writeWhole replaces a regular file only once write has succeeded.
@@ -110,7 +121,7 @@ func snapshotImportCommand() *cobra.Command {
 	}
 	var opts snapshot.SaveOptions
 	cmd.Flags().BoolVar(&opts.KeepOwners, "keep-owners", false, "keep the files' owners, instead of giving all to the sandbox's root")
-	return onStore(cmd, func(ctx context.Context, store *snapshot.Store, args []string) error {
+	onStore(cmd, func(ctx context.Context, store *snapshot.Store, args []string) error {
 		info, err := unlessCanceled(ctx, func() (snapshot.Info, error) {
 			if args[0] == "-" {
 				return store.Import(ctx, os.Stdin, opts)
@@ -124,21 +135,28 @@ func snapshotImportCommand() *cobra.Command {
 			defer f.Close()
 			return store.Import(ctx, f, opts)
 		})
-		if err == nil {
-			_, err = fmt.Println(info.ID)
-		}
-		return err
+		return printID(info.ID, err)
 	})
+	return onServer(cmd, "keep-owners", failing(func(ctx context.Context, r remote, args []string) error {
+		return printID(unlessCanceled(ctx, func() (string, error) { return r.importSnapshot(ctx, args[0], opts.KeepOwners) }))
+	}))
 }
 
 func snapshotRemoveCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "rm SNAPSHOT...", Aliases: []string{"remove"}, Short: "Delete snapshots; gc then frees their space", Args: cobra.MinimumNArgs(1)}
-	return onStore(cmd, func(ctx context.Context, store *snapshot.Store, refs []string) (err error) {
+	onStore(cmd, func(ctx context.Context, store *snapshot.Store, refs []string) (err error) {
 		for _, ref := range refs {
 			err = errors.Join(err, store.Delete(ctx, ref))
 		}
 		return err
 	})
+	return onServer(cmd, "", each(func(ctx context.Context, r remote, ref string) error {
+		id, err := r.snapshotID(ctx, ref, false)
+		if err != nil {
+			return err
+		}
+		return r.DeleteSnapshot(ctx, id)
+	}))
 }
 
 func snapshotCollectCommand() *cobra.Command {
@@ -147,7 +165,7 @@ func snapshotCollectCommand() *cobra.Command {
 	cmd.Flags().IntVar(&keep.KeepLast, "keep-last", 0, "first delete each sandbox's automatic snapshots beyond this `NUMBER`")
 	cmd.Flags().DurationVar(&keep.KeepFor, "keep-for", 0, "first delete automatic snapshots older than this; with both, either keeps one")
 	setups := cmd.Flags().Bool("setups", false, "first delete the cached results of manifests' setups")
-	return onStore(cmd, func(ctx context.Context, store *snapshot.Store, _ []string) error {
+	onStore(cmd, func(ctx context.Context, store *snapshot.Store, _ []string) error {
 		if !cmd.Flags().Changed("keep-last") && !cmd.Flags().Changed("keep-for") {
 			keep.KeepLast = math.MaxInt32 // that leaves only what dead processes have left
 		}
@@ -169,11 +187,12 @@ func snapshotCollectCommand() *cobra.Command {
 		fmt.Printf("Snapshots deleted: %d. Space freed: %s.\n", len(deleted), humanize.IBytes(uint64(freed)))
 		return err
 	})
+	return notOnServer(cmd, "a server frees space by itself")
 }
 
 func snapshotVerifyCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "verify [SNAPSHOT]...", Short: "Read snapshots, by default all, and name any damage"}
-	return onStore(cmd, func(ctx context.Context, store *snapshot.Store, refs []string) (damage error) {
+	onStore(cmd, func(ctx context.Context, store *snapshot.Store, refs []string) (damage error) {
 		if len(refs) == 0 {
 			var list []snapshot.Info
 			list, damage = store.List(ctx, "")
@@ -192,4 +211,5 @@ func snapshotVerifyCommand() *cobra.Command {
 		fmt.Println("Snapshots that are whole:", whole)
 		return damage
 	})
+	return notOnServer(cmd, "a server checks a snapshot whenever it reads one")
 }

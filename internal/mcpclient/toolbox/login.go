@@ -84,8 +84,10 @@ func loginDenied(call script.CallInfo) error {
 
 // pauseForLogin returns the error with which a call that was turned away ends.
 func (b *Box) pauseForLogin(ctx context.Context, server string) error {
-	call, _ := script.CallFrom(ctx)
-	if len(call.Answers) >= maxAnswers {
+	call, here := script.CallFrom(ctx)
+	if !here {
+		return js.Errorf("the MCP server %q needs a login, so the call was not made: log in with a run on this machine first", server)
+	} else if len(call.Answers) >= maxAnswers {
 		return js.Errorf("%s: the MCP server %q accepts no login", call.Function, server)
 	}
 	address, err := b.LoginURL(ctx, server)

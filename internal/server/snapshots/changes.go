@@ -1,7 +1,6 @@
 package snapshots
 
 import (
-	"cmp"
 	"path"
 	"slices"
 	"strings"
@@ -66,11 +65,7 @@ func (s *service) compare(noun, at, what, origin string, changesOf comparison) {
 	handle(s, route.Op{ID: "list" + noun + "Changes", Pattern: "GET " + at + "/changes", Query: query, Summary: "List what was added, changed and deleted in " + what},
 		func(r *route.Request, store *snapshot.Store) (*api.List[api.Change], error) {
 			all, err := changes(r, store)
-			list := &api.List[api.Change]{Items: make([]api.Change, len(all))}
-			for i, c := range all {
-				list.Items[i] = describeChange(c)
-			}
-			return list, err
+			return &api.List[api.Change]{Items: api.ChangesOf(all)}, err
 		})
 	handle(s, route.Op{ID: "get" + noun + "Diff", Pattern: "GET " + at + "/diff", Query: query, Produces: diffType,
 		Summary: "Read the changes in " + what + " as a patch for git apply. A file may have 64 MiB, and all 1 GiB"},
@@ -81,14 +76,4 @@ func (s *service) compare(noun, at, what, origin string, changesOf comparison) {
 			}
 			return nil, snapshot.WriteDiff(r.Context(), r.Attachment(diffType), all)
 		})
-}
-
-func describeChange(c snapshot.Change) api.Change {
-	kind, file := "changed", cmp.Or(c.After, c.Before)
-	if c.Before == nil {
-		kind = "added"
-	} else if c.After == nil {
-		kind = "deleted"
-	}
-	return api.Change{Path: c.Path, Kind: kind, Type: api.TypeOf(file.Mode), Size: file.Size}
 }

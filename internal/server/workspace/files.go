@@ -70,7 +70,10 @@ func (rs routes) files() {
 func folderOf(r *route.Request) string { return cmp.Or(r.Param("path"), sandbox.Workspace) }
 
 func describeFile(info sandbox.FileInfo) api.File {
-	return api.File{Name: info.Name, Type: api.TypeOf(info.Mode), Size: info.Size, Mode: uint32(info.Mode.Perm()), Modified: info.ModTime.UTC(), Target: info.Target}
+	return api.File{
+		Name: info.Name, RawName: api.BytesOf([]byte(info.Name)).Base64, Type: api.TypeOf(info.Mode),
+		Size: info.Size, Mode: uint32(info.Mode.Perm()), Modified: info.ModTime.UTC(), Target: info.Target,
+	}
 }
 
 // readFile sends no length, since the file may change while it is read.
