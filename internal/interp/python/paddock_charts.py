@@ -30,9 +30,10 @@ def chart(axes: Any) -> Message:
     out: Message = {"type": "unknown", "title": axes.get_title() or None, "elements": []}
     if sum(map(bool, (bars, wedges, dots, lines))) != 1:
         return out
-    if any(line.get_label() == "_nolegend_" for line in lines):  # parts of a drawing, and not series
-        boxes = box_elements(axes, lines)
-        return {**out, "type": "box_and_whisker", **caption("x", axes.xaxis), **caption("y", axes.yaxis), "elements": boxes} if boxes else out
+    if boxes := lines and box_elements(axes, lines):
+        return {**out, "type": "box_and_whisker", **caption("x", axes.xaxis), **caption("y", axes.yaxis), "elements": boxes}
+    if lines and axes.patches or any(line.get_label() == "_nolegend_" for line in lines):  # parts of a drawing, and not series
+        return out
     if wedges:
         slices = [{"label": w.get_label(), "angle": float(abs(w.theta2 - w.theta1)), "radius": float(w.r)} for w in wedges]
         return {**out, "type": "pie", "elements": slices}

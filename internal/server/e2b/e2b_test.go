@@ -2,6 +2,7 @@ package e2b_test
 
 import (
 	"bytes"
+	"io"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -37,16 +38,16 @@ func (b box) do(t *testing.T, route string, body any, headers ...string) servert
 	return b.keyless.Do(t, route, body, b.headers(headers...)...)
 }
 
-func (b box) start(t *testing.T, script string) *http.Response {
+func (b box) start(t *testing.T, script string) io.ReadCloser {
 	t.Helper()
 	frame, _ := e2bwire.Frame(e2bwire.Start{Process: e2bwire.ProcessConfig{Cmd: "/bin/sh", Args: []string{"-c", script}}})
-	return b.keyless.Open(t, "POST "+e2bwire.ProcessService+"Start", frame, b.headers("Content-Type", e2bwire.StreamType)...)
+	return b.keyless.Open(t, "POST "+e2bwire.ProcessService+"Start", frame, b.headers("Content-Type", e2bwire.StreamType)...).Body
 }
 
 // sh returns all that a script writes.
 func (b box) sh(t *testing.T, script string) (output string) {
 	t.Helper()
-	for stream := b.start(t, script).Body; ; {
+	for stream := b.start(t, script); ; {
 		var m e2bwire.ProcessMessage
 		if last, err := e2bwire.ReadFrame(stream, 1<<20, &m); err != nil {
 			t.Fatalf("%s: %v", script, err)
@@ -197,14 +198,14 @@ func TestStreamsCountAgainstTheTenant(t *testing.T) {
 	c := s.Tenant(t)
 	b := create(t, c, nil)
 	s.SetQuotas(t, c, api.Quotas{Requests: 1})
-	var stream *http.Response
+	var stream io.ReadCloser
 	testkit.Eventually(t, "a command starts", func() bool {
 		stream = b.start(t, "sleep 600")
-		_, err := e2bwire.ReadFrame(stream.Body, 1<<20, new(e2bwire.ProcessMessage))
+		_, err := e2bwire.ReadFrame(stream, 1<<20, new(e2bwire.ProcessMessage))
 		return err == nil
 	})
 	want(t, "a second request", b.do(t, "GET /files?path=/etc/passwd", nil), 429, "")
-	_ = stream.Body.Close()
+	_ = stream.Close()
 	testkit.Eventually(t, "there is room again, and the command runs on", func() bool {
 		return bytes.Contains(b.do(t, "POST "+e2bwire.ProcessService+"List", nil).Body, []byte("sleep 600"))
 	})

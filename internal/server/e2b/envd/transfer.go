@@ -97,9 +97,9 @@ func writeParts(form *multipart.Reader, only string, write func(name string, con
 	for files := 0; ; {
 		part, err := form.NextRawPart()
 		switch {
-		case err == io.EOF && files > 0: //nolint:errorlint // A wrapped one means that the form was cut short.
+		case err == io.EOF && files > 0: // A wrapped one means that the form was cut short.
 			return nil
-		case err == io.EOF: //nolint:errorlint // The same.
+		case err == io.EOF:
 			return api.Invalid.Errorf("the form has no part named file")
 		case err != nil:
 			return api.Invalid.Errorf("the form cannot be read: %.200s", err)
