@@ -160,8 +160,7 @@ func (s *Server) assemble(ctx context.Context) error {
 		part.Routes(s.api)
 	}
 	workspace.Routes(s.api, sandboxes)
-	snapshots.Routes(s.api, sandboxes, log)
-	e2b.Mount(mux, s.gate, sandboxes, proxy)
+	e2b.Mount(mux, s.gate, sandboxes, proxy, snapshots.Routes(s.api, sandboxes, log))
 	console.Mount(mux)
 	s.openRoutes(mux)
 	s.handler = observer.Around(proxy.Around(inert(mux)))

@@ -11,20 +11,22 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/server/fleet"
 	"github.com/paddock-sandbox/paddock/internal/server/ports"
 	"github.com/paddock-sandbox/paddock/internal/server/route"
+	"github.com/paddock-sandbox/paddock/internal/server/snapshots"
 )
 
 // maxBody bounds the body of a control call.
 const maxBody = 1 << 20
 
 type service struct {
-	gate  route.Gate
-	fleet *fleet.Fleet
-	ports *ports.Proxy
+	gate      route.Gate
+	fleet     *fleet.Fleet
+	ports     *ports.Proxy
+	snapshots *snapshots.Service
 }
 
 // Mount adds the routes.
-func Mount(mux *http.ServeMux, gate route.Gate, f *fleet.Fleet, p *ports.Proxy) {
-	s := &service{gate, f, p}
+func Mount(mux *http.ServeMux, gate route.Gate, f *fleet.Fleet, p *ports.Proxy, saved *snapshots.Service) {
+	s := &service{gate, f, p, saved}
 	for pattern, serve := range s.controls() {
 		mux.HandleFunc(pattern, s.withKey(serve))
 	}
@@ -55,6 +57,9 @@ func (s *service) controls() map[string]func(*request) error {
 		"POST /sandboxes/{sandbox}/pause":      withBody(s.pause),
 		"PUT /sandboxes/{sandbox}/network":     withBody(s.setNetwork),
 		"POST /sandboxes/{sandbox}/fork":       withBody(s.fork),
+		"POST /sandboxes/{sandbox}/snapshots":  withBody(s.takeSnapshot),
+		"GET /snapshots":                       s.listSnapshots,
+		"DELETE /templates/{snapshot}":         s.deleteSnapshot,
 	}
 }
 
@@ -69,7 +74,7 @@ const (
 var notServed = map[string]string{
 	"/sandboxes": otherCalls, "/sandboxes/": otherCalls, "/v2/": otherCalls,
 	"GET /sandboxes/metrics": "metrics of sandboxes", "GET /sandboxes/{sandbox}/metrics": "metrics of sandboxes",
-	"/templates": templates, "/templates/": templates, "/v2/templates/": templates, "/v3/": templates,
+	"DELETE /templates/tags": templates, "/templates": templates, "/templates/": templates, "/v2/templates/": templates, "/v3/": templates,
 	"/volumes": volumes, "/volumes/": volumes, "/volumecontent/": volumes,
 	"/secrets": secrets, "/secrets/": secrets,
 }

@@ -20,7 +20,7 @@ const (
 	maxImportNames   = 64 << 20
 )
 
-func (s *service) archives() {
+func (s *Service) archives() {
 	handle(s, route.Op{ID: "exportSnapshot", Pattern: "GET /v1/snapshots/{snapshot}/archive", Produces: route.TarType, Summary: "Read a snapshot's workspace as a tarball",
 		Query: []route.Param{{Name: "system", Type: "boolean", Doc: "The installed packages instead, as a layer of an OCI image."}}},
 		func(r *route.Request, store *snapshot.Store) (*route.None, error) {
@@ -35,7 +35,7 @@ func (s *service) archives() {
 		Summary: "Store a tarball (plain, gzip, zstd or bzip2) of up to 500,000 entries and 4 GiB of files as a snapshot"}, s.receive)
 }
 
-func (s *service) receive(r *route.Request, store *snapshot.Store) (*api.Snapshot, error) {
+func (s *Service) receive(r *route.Request, store *snapshot.Store) (*api.Snapshot, error) {
 	done, err := s.quota.reserve(r.Context(), r.Caller, store)
 	if err != nil {
 		return nil, err
@@ -44,10 +44,10 @@ func (s *service) receive(r *route.Request, store *snapshot.Store) (*api.Snapsho
 	body := route.Lend(r.Body)
 	info, err := importTarball(r, store, body)
 	if fault := body.End(); err != nil {
-		collect(r, store) // What it had stored counts against no quota.
+		collect(r.Context(), store) // What it had stored counts against no quota.
 		return nil, cmp.Or(fault, err)
 	}
-	return describe(info), s.record(r, "snapshot.import", info)
+	return describe(info), s.record(r.Caller, "snapshot.import", info)
 }
 
 // importTarball is [snapshot.Store.Import] within tighter limits than the store's.

@@ -19,7 +19,7 @@ const (
 // A comparison finds what has changed since the snapshot with an id, which may be empty.
 type comparison func(r *route.Request, store *snapshot.Store, since string) ([]snapshot.Change, error)
 
-func (s *service) changes() {
+func (s *Service) changes() {
 	s.compare("", "/v1/sandboxes/{sandbox}", "a sandbox's workspace", "what the sandbox was created with",
 		func(r *route.Request, _ *snapshot.Store, since string) ([]snapshot.Change, error) {
 			sb, err := s.fleet.Use(r.Context(), r.Caller.Tenant, r.PathValue("sandbox"))
@@ -39,7 +39,7 @@ func (s *service) changes() {
 }
 
 // compare adds the routes for the changes and the diff of what is at a path.
-func (s *service) compare(noun, at, what, origin string, changesOf comparison) {
+func (s *Service) compare(noun, at, what, origin string, changesOf comparison) {
 	query := []route.Param{
 		{Name: "since", Type: "string", Doc: "The id of a snapshot to compare with. The default is " + origin + "."},
 		{Name: "exclude", Type: "string", Doc: "Up to 100 paths, one on each line, to leave out with all below them."},

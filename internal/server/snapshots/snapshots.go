@@ -17,7 +17,8 @@ import (
 // collectTime bounds the freeing of space in a request. The fleet frees what is left.
 const collectTime = 5 * time.Second
 
-type service struct {
+// Service has what E2B's routes share with these.
+type Service struct {
 	api   *route.API
 	fleet *fleet.Fleet
 	log   *audit.Log
@@ -25,25 +26,35 @@ type service struct {
 }
 
 // Routes adds the routes.
-func Routes(a *route.API, f *fleet.Fleet, log *audit.Log) {
-	s := &service{api: a, fleet: f, log: log}
+func Routes(a *route.API, f *fleet.Fleet, log *audit.Log) *Service {
+	s := &Service{api: a, fleet: f, log: log}
 	handle(s, route.Op{ID: "createSnapshot", Pattern: "POST /v1/sandboxes/{sandbox}/snapshots", Status: http.StatusCreated,
 		Query:   []route.Param{{Name: "automatic", Type: "boolean", Doc: "Do not pin it: it takes no quota, and goes when the sandbox has 20 later ones or is deleted."}},
-		Summary: "Save a sandbox's workspace and installed packages"}, s.create)
+		Summary: "Save a sandbox's workspace and installed packages"},
+		func(r *route.Request, _ *snapshot.Store) (*api.Snapshot, error) {
+			return s.Take(r.Context(), r.Caller, r.PathValue("sandbox"), !r.Bool("automatic"))
+		})
 	handle(s, route.Op{ID: "listSnapshots", Pattern: "GET /v1/snapshots", Summary: "List snapshots, oldest first",
-		Query: []route.Param{{Name: "sandbox", Type: "string", Doc: "Only those of this sandbox, by its id or name."}}}, s.list)
+		Query: []route.Param{{Name: "sandbox", Type: "string", Doc: "Only those of this sandbox, by its id or name."}}},
+		func(r *route.Request, _ *snapshot.Store) (*api.List[api.Snapshot], error) {
+			return s.List(r.Context(), r.Caller.Tenant, r.Param("sandbox"))
+		})
 	handle(s, route.Op{ID: "getSnapshot", Pattern: "GET /v1/snapshots/{snapshot}", Summary: "Describe a snapshot"},
 		func(r *route.Request, store *snapshot.Store) (*api.Snapshot, error) {
 			info, err := find(r.Context(), store, r.PathValue("snapshot"))
 			return describe(info), err
 		})
-	handle(s, route.Op{ID: "deleteSnapshot", Pattern: "DELETE /v1/snapshots/{snapshot}", Summary: "Delete a snapshot, unless it is the latest of a sandbox that exists"}, s.delete)
+	handle(s, route.Op{ID: "deleteSnapshot", Pattern: "DELETE /v1/snapshots/{snapshot}", Summary: "Delete a snapshot, unless it is the latest of a sandbox that exists"},
+		func(r *route.Request, _ *snapshot.Store) (*route.None, error) {
+			return nil, s.Delete(r.Context(), r.Caller, r.PathValue("snapshot"))
+		})
 	s.archives()
 	s.changes()
+	return s
 }
 
 // handle adds a route that works on the caller's store, and explains its errors.
-func handle[Out any](s *service, op route.Op, work func(*route.Request, *snapshot.Store) (*Out, error)) {
+func handle[Out any](s *Service, op route.Op, work func(*route.Request, *snapshot.Store) (*Out, error)) {
 	op.Need, op.Tag = route.Work, "Snapshots"
 	route.Handle(s.api, op, func(r *route.Request, _ *route.None) (*Out, error) {
 		store, err := s.fleet.Store(r.Caller.Tenant)
@@ -86,45 +97,55 @@ func describe(info snapshot.Info) *api.Snapshot {
 	}
 }
 
-func (s *service) create(r *route.Request, store *snapshot.Store) (*api.Snapshot, error) {
-	sb, err := s.fleet.Use(r.Context(), r.Caller.Tenant, r.PathValue("sandbox"))
+// Take saves a sandbox. Here and in List and Delete, errors are for [fleet.Fleet.Explain].
+func (s *Service) Take(ctx context.Context, by route.Caller, sandbox string, pinned bool) (*api.Snapshot, error) {
+	store, err := s.fleet.Store(by.Tenant)
+	if err != nil {
+		return nil, err
+	}
+	sb, err := s.fleet.Use(ctx, by.Tenant, sandbox)
 	if err != nil {
 		return nil, err
 	}
 	take := sb.Checkpoint
-	if !r.Bool("automatic") {
-		done, err := s.quota.reserve(r.Context(), r.Caller, store)
+	if pinned {
+		done, err := s.quota.reserve(ctx, by, store)
 		if err != nil {
 			return nil, err
 		}
 		defer done()
 		take = sb.Snapshot
 	}
-	info, err := take(r.Context())
+	info, err := take(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return describe(info), s.record(r, "snapshot.create", info)
+	return describe(info), s.record(by, "snapshot.create", info)
 }
 
 // record's failure is the server's own.
-func (s *service) record(r *route.Request, action string, info snapshot.Info) error {
-	if err := s.log.Record(r.Caller, action, info.ID, describe(info)); err != nil {
+func (s *Service) record(by route.Caller, action string, info snapshot.Info) error {
+	if err := s.log.Record(by, action, info.ID, describe(info)); err != nil {
 		return errors.Join(route.Classify(err), err)
 	}
 	return nil
 }
 
-func (s *service) list(r *route.Request, store *snapshot.Store) (*api.List[api.Snapshot], error) {
+// List returns the snapshots of a sandbox, or with no sandbox all of the tenant's, oldest first.
+func (s *Service) List(ctx context.Context, tenant, sandbox string) (*api.List[api.Snapshot], error) {
+	store, err := s.fleet.Store(tenant)
+	if err != nil {
+		return nil, err
+	}
 	var name string
-	if ref := r.Param("sandbox"); ref != "" {
-		sb, err := s.fleet.Get(r.Context(), r.Caller.Tenant, ref)
+	if sandbox != "" {
+		sb, err := s.fleet.Get(ctx, tenant, sandbox)
 		if err != nil {
 			return nil, err
 		}
 		name = sb.StoreName()
 	}
-	all, err := readable(r.Context(), store, name)
+	all, err := readable(ctx, store, name)
 	list := &api.List[api.Snapshot]{Items: []api.Snapshot{}}
 	for _, info := range all {
 		if shown(info) {
@@ -134,22 +155,27 @@ func (s *service) list(r *route.Request, store *snapshot.Store) (*api.List[api.S
 	return list, err
 }
 
-func (s *service) delete(r *route.Request, store *snapshot.Store) (*route.None, error) {
-	info, err := find(r.Context(), store, r.PathValue("snapshot"))
+// Delete removes a snapshot, and frees its space.
+func (s *Service) Delete(ctx context.Context, by route.Caller, id string) error {
+	store, err := s.fleet.Store(by.Tenant)
+	if err != nil {
+		return err
+	}
+	info, err := find(ctx, store, id)
 	if err == nil {
-		err = store.Delete(r.Context(), info.ID)
+		err = store.Delete(ctx, info.ID)
 	}
 	if errors.Is(err, snapshot.ErrInUse) {
-		return nil, api.Conflict.Errorf("snapshot %s is the latest of sandbox %s: it can go once that has a later one, or is deleted", info.ID, fleet.SandboxOf(info.Name))
+		return api.Conflict.Errorf("snapshot %s is the latest of sandbox %s: it can go once that has a later one, or is deleted", info.ID, fleet.SandboxOf(info.Name))
 	} else if err != nil {
-		return nil, err
+		return err
 	}
-	defer collect(r, store)
-	return nil, s.record(r, "snapshot.delete", info)
+	defer collect(ctx, store)
+	return s.record(by, "snapshot.delete", info)
 }
 
-func collect(r *route.Request, store *snapshot.Store) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), collectTime)
+func collect(ctx context.Context, store *snapshot.Store) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), collectTime)
 	defer cancel()
 	_, _ = store.Collect(ctx) // The fleet tries again, and logs a failure.
 }

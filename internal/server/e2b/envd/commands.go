@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"maps"
+	"net/http"
 	"slices"
 
 	"github.com/paddock-sandbox/paddock/internal/api"
@@ -128,6 +129,7 @@ func (c *Call) write(p *process, in e2bwire.Input) error {
 }
 
 func (c *Call) streamInput() error {
+	_ = http.NewResponseController(c.W).EnableFullDuplex() // Or an error would wait for the end of the input.
 	var p *process
 	for {
 		var in e2bwire.StreamedInput
