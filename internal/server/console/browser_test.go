@@ -17,7 +17,7 @@ import (
 
 // To make the README's picture again, with the fonts Inter and JetBrains Mono installed:
 //
-//	go test ./internal/server/console -run Browser -screenshots /tmp/shots
+//	go test ./internal/server/console -run Browser -only example -screenshots /tmp/shots
 //	cp /tmp/shots/paused-light.png docs/console.png
 var (
 	screenshots = flag.String("screenshots", "", "save each view in this folder: light, dark and narrow")

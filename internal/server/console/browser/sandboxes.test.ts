@@ -46,6 +46,11 @@ scenario("a sandbox's life, and looking wakes nothing", async (tab, admin) => {
   await tab.press("Resume");
   await tab.sees(/second\s*running/, title);
   assert.equal(await stateOf(admin, "second"), "running");
+  await tab.press("Pause");
+  await tab.sees(/second\s*paused/, title);
+  await tab.role("tab", "Files").click();
+  await tab.press("Wake it");
+  await tab.sees("note", tab.role("list", "Files"));
 
   tab.expected = /404.*\/v1\/sandboxes\//;
   await tab.press("Delete");

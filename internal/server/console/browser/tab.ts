@@ -75,6 +75,7 @@ export class Tab {
     await page.setViewportSize(narrow);
     await save("narrow");
     assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), narrow.width, `${name} is too wide`);
+    assert.ok(await page.locator("textarea").evaluateAll((all) => all.every((area) => area.scrollHeight === area.clientHeight)), "an editor wraps unlike its colours");
     await page.setViewportSize(wide);
     assert.doesNotMatch(await page.locator("body").ariaSnapshot(), /- (button|link|textbox|combobox|radio|tab)( \[.*\])?(:.*)?$/m);
   }
