@@ -16,6 +16,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/paddock-sandbox/paddock/internal/api"
 	"github.com/paddock-sandbox/paddock/internal/server/fleet"
@@ -26,11 +27,16 @@ import (
 const maxDomain = 190
 
 var (
-	domainForm = regexp.MustCompile(`^[a-z0-9-]{1,63}(\.[a-z0-9-]{1,63})*$`)
+	domainForm = lazy(`^[a-z0-9-]{1,63}(\.[a-z0-9-]{1,63})*$`)
 	// portLike is what precedes the domain in a host that belongs to this package.
-	portLike = regexp.MustCompile(`^[0-9]+-`)
-	portForm = regexp.MustCompile(`^([1-9][0-9]{0,4})-([0-9a-z]+)([-.])([0-9a-z]+)$`)
+	portLike = lazy(`^[0-9]+-`)
+	portForm = lazy(`^([1-9][0-9]{0,4})-([0-9a-z]+)([-.])([0-9a-z]+)$`)
 )
+
+// lazy keeps a pattern out of the start of every command.
+func lazy(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
+}
 
 // Proxy is safe for concurrent use.
 type Proxy struct {
@@ -46,7 +52,7 @@ func New(f *fleet.Fleet, gate route.Gate, base string) (*Proxy, error) {
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.String() != u.Scheme+"://"+u.Host {
 		return nil, errors.New("the address for sandboxes' ports must be a URL without a path, such as https://sandboxes.example.com")
 	}
-	if _, err := netip.ParseAddr(u.Hostname()); err == nil || !domainForm.MatchString(u.Hostname()) || len(u.Hostname()) > maxDomain {
+	if _, err := netip.ParseAddr(u.Hostname()); err == nil || !domainForm().MatchString(u.Hostname()) || len(u.Hostname()) > maxDomain {
 		return nil, fmt.Errorf("the address for sandboxes' ports needs a domain of up to %d bytes, which %q is not", maxDomain, u.Hostname())
 	}
 	return &Proxy{fleet: f, gate: gate, base: u, transport: newTransport()}, nil
@@ -87,7 +93,7 @@ func (p *Proxy) Around(next http.Handler) http.Handler {
 			host = name
 		}
 		labels, below := strings.CutSuffix(strings.TrimSuffix(strings.ToLower(host), "."), suffix)
-		if !below || !portLike.MatchString(labels) {
+		if !below || !portLike().MatchString(labels) {
 			next.ServeHTTP(w, r)
 			return
 		}
@@ -120,7 +126,7 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request, labels string) err
 // find has one answer for a wrong token and for a sandbox that does not exist.
 func (p *Proxy) find(ctx context.Context, labels string) (_ fleet.Info, port int, _ error) {
 	unknown := api.NotFound.Errorf("this address leads to no sandbox's port")
-	parts := portForm.FindStringSubmatch(labels)
+	parts := portForm().FindStringSubmatch(labels)
 	if parts == nil {
 		return fleet.Info{}, 0, unknown
 	}

@@ -60,10 +60,14 @@ func newSite(t *testing.T) site {
 	}
 	output.Close()
 	s.url = s.port(8000)
-	s.browser = &http.Client{Transport: &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+	s.browser = browserOf(c)
+	return s
+}
+
+func browserOf(c servertest.Client) *http.Client {
+	return &http.Client{Transport: &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "tcp", strings.TrimPrefix(c.URL, "http://"))
 	}}}
-	return s
 }
 
 func (s site) port(n int) string {
@@ -161,6 +165,17 @@ func TestPortsStreamAndCountAsRequests(t *testing.T) {
 	testkit.Eventually(t, "the socket takes the quota", func() bool { status, _, _ := s.get(s.url); return status == 429 })
 	_ = conn.CloseNow()
 	testkit.Eventually(t, "the quota is free again", func() bool { status, _, _ := s.get(s.url); return status == 200 })
+}
+
+func TestADomainLeadsToEveryPort(t *testing.T) {
+	c := servertest.Shared(t).Tenant(t)
+	s := site{Client: c, t: t, browser: browserOf(c)}
+	made := servertest.Call[struct{ SandboxID, Domain string }](t, c, "POST /sandboxes", `{"templateID": "base", "allow_internet_access": false}`, "X-API-Key", c.Key)
+	for _, port := range []string{"81", "65535"} {
+		s.want("http://"+port+"-"+made.SandboxID+"."+made.Domain, 422, "nothing listens on port "+port)
+	}
+	s.want("http://65536-"+made.SandboxID+"."+made.Domain, 404, "leads to no sandbox's port")
+	s.want("http://81-"+made.SandboxID+"-"+made.Domain, 404, "leads to no sandbox's port")
 }
 
 func TestTheBaseMustBeADomain(t *testing.T) {
