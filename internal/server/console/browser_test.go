@@ -33,11 +33,11 @@ func upstream(t *testing.T) *httptest.Server {
 		mu.Lock()
 		defer mu.Unlock()
 		if r.URL.Path == "/seen" {
-			fmt.Fprint(w, seen)
+			_, _ = fmt.Fprint(w, seen)
 			return
 		}
 		seen += fmt.Sprintf("%s %s %s\n", r.Method, r.URL, body)
-		fmt.Fprintln(w, "the upstream answers")
+		_, _ = fmt.Fprintln(w, "the upstream answers")
 	}))
 	t.Cleanup(s.Close)
 	return s
