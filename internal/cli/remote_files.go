@@ -117,7 +117,7 @@ func (e *exactly) Read(p []byte) (int, error) {
 			return n, nil
 		}
 		return 0, cmp.Or(err, errResized)
-	} else if err == io.EOF || err == io.ErrUnexpectedEOF { //nolint:errorlint // A wrapped one is the connection's.
+	} else if err == io.EOF || err == io.ErrUnexpectedEOF { // A wrapped one is the connection's.
 		return 0, errResized
 	}
 	return n, err

@@ -218,7 +218,7 @@ type sourceError struct{ error }
 
 func (s source) Read(p []byte) (int, error) {
 	n, err := s.Reader.Read(p)
-	if err != nil && err != io.EOF { //nolint:errorlint // Only the plain one is an end.
+	if err != nil && err != io.EOF {
 		err = sourceError{err}
 	}
 	return n, err

@@ -148,7 +148,7 @@ func TestPortsStreamAndCountAsRequests(t *testing.T) {
 		}
 		_, _ = io.WriteString(feed, "next\n")
 	}
-	feed.Close()
+	_ = feed.Close()
 	if _, err := io.Copy(io.Discard, echoed); err != nil {
 		t.Error(err)
 	}

@@ -31,7 +31,7 @@ type stream struct {
 
 func open(t *testing.T, c servertest.Client, route string, body any) stream {
 	t.Helper()
-	res := c.Open(t, route, body)
+	res := c.Open(t, route, body) //nolint:bodyclose // The test's end does.
 	if res.StatusCode != 200 || res.Header.Get("Content-Type") != "application/x-ndjson" {
 		t.Fatalf("%s: %s %v", route, res.Status, res.Header)
 	}
@@ -139,8 +139,8 @@ func TestStreamsTakeFlatMemory(t *testing.T) {
 	}
 	out.Body.Close()
 	server.Sh(t, sb, fmt.Sprint("truncate -s ", size, " big; mkdir d; ln big d/big"))
-	servertest.Call[any](t, server.Client, "PUT "+sb+"/files?path=copy", server.Open(t, "GET "+sb+"/files?path=big", nil).Body)
-	servertest.Call[any](t, server.Client, "PUT "+sb+"/files/archive?path=e", server.Open(t, "GET "+sb+"/files/archive?path=d", nil).Body)
+	servertest.Call[any](t, server.Client, "PUT "+sb+"/files?path=copy", server.Open(t, "GET "+sb+"/files?path=big", nil).Body) //nolint:bodyclose // The test's end does.
+	servertest.Call[any](t, server.Client, "PUT "+sb+"/files/archive?path=e", server.Open(t, "GET "+sb+"/files/archive?path=d", nil).Body) //nolint:bodyclose // The test's end does.
 	server.Sh(t, sb, "cmp big copy && cmp big e/big")
 	if grown := peak() - before; before == 0 || grown > size/2 {
 		t.Errorf("the server grew from %d bytes by %d", before, grown)

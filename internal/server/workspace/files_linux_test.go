@@ -87,7 +87,7 @@ func TestArchives(t *testing.T) {
 
 	// A failure after the answer has begun must not look like its end.
 	c.Sh(t, sb, "head -c 1M /dev/urandom > src/a; truncate -s 65G src/z")
-	if _, err := io.Copy(io.Discard, c.Open(t, "GET "+sb+"/files/archive?path=src", nil).Body); !errors.Is(err, io.ErrUnexpectedEOF) {
+	if _, err := io.Copy(io.Discard, c.Open(t, "GET "+sb+"/files/archive?path=src", nil).Body); !errors.Is(err, io.ErrUnexpectedEOF) { //nolint:bodyclose // The test's end does.
 		t.Errorf("got %v", err)
 	}
 }
