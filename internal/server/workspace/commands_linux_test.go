@@ -139,7 +139,7 @@ func TestStreamsTakeFlatMemory(t *testing.T) {
 	}
 	out.Body.Close()
 	server.Sh(t, sb, fmt.Sprint("truncate -s ", size, " big; mkdir d; ln big d/big"))
-	servertest.Call[any](t, server.Client, "PUT "+sb+"/files?path=copy", server.Open(t, "GET "+sb+"/files?path=big", nil).Body) //nolint:bodyclose // The test's end does.
+	servertest.Call[any](t, server.Client, "PUT "+sb+"/files?path=copy", server.Open(t, "GET "+sb+"/files?path=big", nil).Body)            //nolint:bodyclose // The test's end does.
 	servertest.Call[any](t, server.Client, "PUT "+sb+"/files/archive?path=e", server.Open(t, "GET "+sb+"/files/archive?path=d", nil).Body) //nolint:bodyclose // The test's end does.
 	server.Sh(t, sb, "cmp big copy && cmp big e/big")
 	if grown := peak() - before; before == 0 || grown > size/2 {
