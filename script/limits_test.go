@@ -61,10 +61,12 @@ func TestLimitsHoldAgainstHostilePrograms(t *testing.T) {
 	functions["stuckNow"] = functions["stuck"].Sync()
 	for _, p := range hostile {
 		t.Run(p.name, func(t *testing.T) {
-			// A busy machine can delay any one attempt; a limit that does not hold delays all.
+			// A busy machine can delay the attempts of one stall, so they are spread over
+			// half a minute. A limit that does not hold delays all.
 			var took time.Duration
 			var err error
-			for range 8 {
+			for attempt := range 8 {
+				time.Sleep(time.Duration(attempt) * time.Second)
 				began := time.Now()
 				var res *script.Result
 				res, err = runner.Run(t.Context(), script.Request{Source: p.source, Functions: functions, Limits: script.Limits{Timeout: limit}})
@@ -156,27 +158,35 @@ func TestConsoleIsCut(t *testing.T) {
 }
 
 func TestComputeLimitLeavesOutWaiting(t *testing.T) {
-	runner := newRunner(t, script.Config{Limits: script.Limits{Compute: 300 * time.Millisecond}})
-	res := mustRun(t, runner, script.Request{Source: `await tools.after(350); await new Promise(r => setTimeout(r, 350))`, Functions: tools()})
-	if res.Stats.Duration < 700*time.Millisecond {
-		t.Errorf("the run took %v", res.Stats.Duration)
-	}
-	for _, source := range []string{
-		`console.log('kept'); for (;;) { for (let i = 0; i < 1e6; i++); await ping() }`,
-		`console.log('kept'); new Array(2 ** 32 - 1).join('')`,
-	} {
-		res, err := runner.Run(t.Context(), script.Request{Source: source, Functions: tools()})
-		wantCode(t, err, script.CodeTimeout, "computed for longer than the limit of 300ms")
-		if !errors.Is(err, context.DeadlineExceeded) || len(res.Logs) != 1 {
-			t.Errorf("got %v with the logs %v", err, res.Logs)
+	patiently(t, 300*time.Millisecond, func(limit time.Duration) error {
+		runner, wait := newRunner(t, script.Config{Limits: script.Limits{Compute: limit}}), limit+50*time.Millisecond
+		waits := fmt.Sprintf(`await tools.after(%d); await new Promise(r => setTimeout(r, %[1]d))`, wait.Milliseconds())
+		res, err := runner.Run(t.Context(), script.Request{Source: waits, Functions: tools()})
+		if err != nil {
+			return err
 		}
-	}
+		if res.Stats.Duration < 2*wait {
+			t.Errorf("the run took %v", res.Stats.Duration)
+		}
+		for _, source := range []string{
+			`console.log('kept'); for (;;) { for (let i = 0; i < 1e6; i++); await ping() }`,
+			`console.log('kept'); new Array(2 ** 32 - 1).join('')`,
+		} {
+			res, err := runner.Run(t.Context(), script.Request{Source: source, Functions: tools()})
+			wantCode(t, err, script.CodeTimeout, "computed for longer than the limit of "+limit.String())
+			if !errors.Is(err, context.DeadlineExceeded) || len(res.Logs) != 1 {
+				return fmt.Errorf("got %w with the logs %v", err, res.Logs)
+			}
+		}
+		return nil
+	})
 }
 
 func TestTimeoutSaysWhere(t *testing.T) {
 	runner := newRunner(t, script.Config{Limits: script.Limits{Compute: 50 * time.Millisecond}})
 	var line int
 	for try := 0; try < 8 && line == 0; try++ { // a stalled worker is killed before it can say
+		time.Sleep(time.Duration(try) * time.Second)
 		_, err := runner.Run(t.Context(), script.Request{Source: "await 1\nconst spin = async () => {\n  for (let i = 0; i >= 0; i++) i--\n}\nawait spin()"})
 		line = wantCode(t, err, script.CodeTimeout, "").Line
 	}

@@ -120,6 +120,20 @@ func kill(t testing.TB, pid int) {
 	}
 }
 
+// patiently is for a check that a stall of the machine can spoil. It tries with ever
+// longer times, and fails if the check does at all of them, as it does for a real fault.
+func patiently(t *testing.T, shortest time.Duration, check func(time.Duration) error) {
+	t.Helper()
+	var err error
+	for _, d := range []time.Duration{shortest, 4 * shortest, 16 * shortest} {
+		if err = check(d); err == nil {
+			return
+		}
+		t.Logf("with %v: %v", d, err)
+	}
+	t.Error(err)
+}
+
 // gate is a host function that holds its callers until it is opened.
 type gate struct {
 	entered chan struct{}

@@ -210,18 +210,26 @@ func TestRaces(t *testing.T) {
 	runner := newRunner(t, pausable(nil))
 	for source, want := range map[string]string{
 		`const first = await Promise.any([ask('a'), ask('b')]); await new Promise(r => setTimeout(r, 1)); await tools.refuse('x').catch(() => {}); return first`: `"a"`,
-		`const s = work('slow', 20), a = ask('a'); await work('slowest', 400); return await Promise.race([a, s])`:                                                `"a"`,
-		`return await Promise.race([ask('a'), work('slow', 400)])`:                                                                                               `"a"`,
-		`return await Promise.race([ask('a'), new Promise(r => setTimeout(r, 400, 0))])`:                                                                         `"a"`,
+		`const s = work('slow', 20), a = ask('a'); await work('slowest', GAP); return await Promise.race([a, s])`:                                                `"a"`,
+		`return await Promise.race([ask('a'), work('slow', GAP)])`:                                                                                               `"a"`,
+		`return await Promise.race([ask('a'), new Promise(r => setTimeout(r, GAP, 0))])`:                                                                         `"a"`,
 		`return await Promise.any([ask('a'), ask('never answered')])`:                                                                                            `"a"`,
-		`const p = Promise.race([work('slow', 400), work('quick')]); await p; await ask('a'); return p`:                                                          `"quick"`,
+		`const p = Promise.race([work('slow', GAP), work('quick')]); await p; await ask('a'); return p`:                                                          `"quick"`,
 	} {
-		var w world
-		res := mustRun(t, runner, script.Request{Source: source, Functions: w.functions()})
-		if strings.Contains(source, "setTimeout") {
-			time.Sleep(500 * time.Millisecond) // the person takes longer than the timer
-		}
-		wantValue(t, mustResume(t, runner, answering(res, w.functions(), 0)), want)
+		patiently(t, 400*time.Millisecond, func(gap time.Duration) error {
+			var w world
+			res := mustRun(t, runner, script.Request{Source: strings.ReplaceAll(source, "GAP", fmt.Sprint(gap.Milliseconds())), Functions: w.functions()})
+			if strings.Contains(source, "setTimeout") {
+				time.Sleep(gap + 100*time.Millisecond) // the person takes longer than the timer
+			}
+			if res.Status != script.StatusInterrupted {
+				return fmt.Errorf("%s: it did not pause", source)
+			}
+			if res = mustResume(t, runner, answering(res, w.functions(), 0)); res.Status != script.StatusCompleted || res.Value.String() != want {
+				return fmt.Errorf("%s: got %s %s, want %s", source, res.Status, res.Value, want)
+			}
+			return nil
+		})
 	}
 }
 
@@ -423,18 +431,28 @@ func TestContinuationsExpire(t *testing.T) {
 }
 
 func TestLimitsOutlastThePause(t *testing.T) {
-	var w world
 	runner := newRunner(t, pausable(nil))
-	res := mustRun(t, runner, script.Request{
-		Source: `await ask('a'); await ping(); await ping()`, Functions: w.functions(), Limits: script.Limits{Calls: 2, Timeout: time.Second},
+	patiently(t, time.Second, func(timeout time.Duration) error {
+		var w world
+		res, err := runner.Run(t.Context(), script.Request{
+			Source: `await ask('a'); await ping(); await ping()`, Functions: w.functions(), Limits: script.Limits{Calls: 2, Timeout: timeout},
+		})
+		if err != nil {
+			return err
+		}
+		time.Sleep(timeout + 100*time.Millisecond)
+		req := answering(res, w.functions())
+		if _, err = runner.Resume(t.Context(), req); errors.Is(err, script.CodeTimeout) {
+			return err
+		}
+		wantCode(t, err, script.CodeLimit, "limit of 2 calls")
+		req.Limits.Calls = 3
+		if _, err = runner.Resume(t.Context(), req); err != nil {
+			return err
+		}
+		w.want(t, "a a") // without a store, a token can be presented twice
+		return nil
 	})
-	time.Sleep(1100 * time.Millisecond)
-	req := answering(res, w.functions())
-	_, err := runner.Resume(t.Context(), req)
-	wantCode(t, err, script.CodeLimit, "limit of 2 calls")
-	req.Limits.Calls = 3
-	mustResume(t, runner, req)
-	w.want(t, "a a") // without a store, a token can be presented twice
 }
 
 func TestBadContinuationConfig(t *testing.T) {

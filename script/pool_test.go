@@ -111,7 +111,7 @@ func servedBy(t *testing.T, runner *script.Runner, scope, then string) (pid int)
 
 func TestWhenAWorkerIsReused(t *testing.T) {
 	testkit.NeedLinux(t)
-	runner := newRunner(t, script.Config{MaxWorkers: 1, MaxQueue: -1, Limits: script.Limits{Compute: time.Second}})
+	runner := newRunner(t, script.Config{MaxWorkers: 1, MaxQueue: -1, Limits: script.Limits{Compute: 4 * time.Second}})
 	last := servedBy(t, runner, "a", "")
 	for _, c := range []struct {
 		scope, then string

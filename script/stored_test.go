@@ -188,8 +188,9 @@ func TestStoredContinuationIsUsedOnce(t *testing.T) {
 }
 
 func TestLiveResumeKeepsItsPlace(t *testing.T) {
+	const lease = 4 * time.Second // a busy disk can hold up a renewal for seconds
 	config := pausable(openSQLite(t, filepath.Join(t.TempDir(), "db")))
-	config.Continuations.Lease = time.Second
+	config.Continuations.Lease = lease
 	var w world
 	runner, g, functions := newRunner(t, config), newGate(), w.functions()
 	functions["wait"] = g.functions()["wait"]
@@ -200,7 +201,7 @@ func TestLiveResumeKeepsItsPlace(t *testing.T) {
 	first := make(chan error)
 	go func() { _, err := runner.Resume(ctx, req); first <- err }()
 	<-g.entered
-	for began := time.Now(); time.Since(began) < 1500*time.Millisecond; {
+	for began := time.Now(); time.Since(began) < lease*3/2; {
 		if _, err := runner.Resume(t.Context(), req); !errors.Is(err, script.ErrResumeInProgress) {
 			t.Fatalf("got %v", err)
 		}

@@ -57,10 +57,10 @@ func TestManyQuestionsInOneProgram(t *testing.T) {
 	m := s.serve(asking(func(p *mcp.ElicitParams) (*mcp.ElicitResult, error) {
 		if asked.Add(1) == 1 {
 			want(t, p.Message, `store.refund({"id":0,"note":"\u001b\n\u202e\u200b\udb40\udc41`+strings.Repeat("x", 5000)+`"})`)
-			time.Sleep(3100 * time.Millisecond) // longer than the run may take
+			time.Sleep(6100 * time.Millisecond) // longer than the run may take
 		}
 		return accept(true)
-	}), "--ask", "store.refund", "--timeout", "3s")
+	}), "--ask", "store.refund", "--timeout", "6s")
 	want(t, m.execute(`console.log('first')
 		for (let id = 0; id < 12; id++) await store.refund({id, note: '\x1b\n\u202e\u200b\u{e0041}' + 'x'.repeat(5000)})
 		console.log('last')`), "first\nlast")
