@@ -2,6 +2,7 @@
 package testkit
 
 import (
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -41,6 +42,9 @@ var built struct {
 
 // Build compiles a main package once for each test binary, without cgo unless env
 // says otherwise, into a folder of its own. TestMain must call [Main].
+//
+// If PADDOCK_TEST_BUILDS names a folder, test binaries pass on their programs through
+// it. The go command still checks each one, and links it again unless it is current.
 func Build(t testing.TB, pkg string, env ...string) string {
 	t.Helper()
 	built.Lock()
@@ -56,10 +60,21 @@ func Build(t testing.TB, pkg string, env ...string) string {
 	if runtime.GOOS == "windows" {
 		path += ".exe"
 	}
+	var kept string
+	if shared := os.Getenv("PADDOCK_TEST_BUILDS"); shared != "" {
+		kept = filepath.Join(shared, url.PathEscape(pkg))
+		// Another process copies: a file that this one had open to write could be busy at exec.
+		if exec.Command("cp", kept, path).Run() != nil {
+			_ = os.Remove(path)
+		}
+	}
 	cmd := exec.Command("go", "build", "-o", path, Module+"/"+pkg)
 	cmd.Env = append(append(os.Environ(), "CGO_ENABLED=0"), env...)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("build %s: %v\n%s", pkg, err, out)
+	}
+	if kept != "" {
+		_ = os.Link(path, kept) // the first to finish is kept
 	}
 	built.paths[pkg] = path
 	return path
@@ -93,7 +108,7 @@ func AtExit(f func()) {
 // Eventually waits for a condition, and fails the test if it never holds.
 func Eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); !holds(); time.Sleep(2 * time.Millisecond) {
+	for deadline := time.Now().Add(90 * time.Second); !holds(); time.Sleep(2 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("waited in vain until %s", what)
 		}

@@ -1,0 +1,4 @@
+// A program that links quickly.
+package main
+
+func main() {}
