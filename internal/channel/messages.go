@@ -108,8 +108,10 @@ type Exit struct {
 	Signal int `json:",omitempty"`
 	// DiskFull says that the sandbox's disk has no room.
 	DiskFull bool `json:",omitempty"`
-	// Crowded says that the processes are at a limit which no cgroup counts.
+	// Crowded says that the processes are at a limit which the host cannot count.
 	Crowded bool `json:",omitempty"`
+	// OutOfMemory says that one was killed for want of memory, where the host cannot count that.
+	OutOfMemory bool `json:",omitempty"`
 }
 
 // Control names a running command, and what to do to it.

@@ -14,7 +14,7 @@ import (
 )
 
 // Version changes with any change to what the two sides say.
-const Version = 2
+const Version = 3
 
 // MaxStreams is how many requests may be under way in one sandbox.
 const MaxStreams = 1024

@@ -33,7 +33,15 @@ type Client struct {
 // New takes over conn.
 func New(conn net.Conn, counters Counters) (*Client, error) {
 	session, err := channel.Host(conn)
-	return &Client{session: session, counters: counters}, err
+	return On(session, counters), err
+}
+
+// On takes over a session. counters is nil if the guest counts for itself.
+func On(session *yamux.Session, counters Counters) *Client {
+	if counters == nil {
+		counters = func() (uint64, uint64) { return 0, 0 }
+	}
+	return &Client{session: session, counters: counters}
 }
 
 // Done is closed when the channel has.

@@ -134,7 +134,7 @@ func (j *job) statusOf(exit channel.Exit) (*sandbox.Status, error) {
 		return status, nil
 	}
 	switch oomKills, forkRefusals := j.c.counters(); {
-	case oomKills > j.oomKills:
+	case oomKills > j.oomKills || exit.OutOfMemory:
 		return status, &sandbox.LimitError{Limit: sandbox.LimitMemory}
 	case forkRefusals > j.forkRefusals || exit.Crowded:
 		return status, &sandbox.LimitError{Limit: sandbox.LimitProcesses}

@@ -124,7 +124,7 @@ func (l *launch) limit(context.Context) (err error) {
 }
 
 func (l *launch) boot(ctx context.Context) (err error) {
-	l.plan.Version, l.plan.Range, l.plan.Hostname = channel.Version, l.kept.IDs.Range(), hostname
+	l.plan.Version, l.plan.Range, l.plan.Hostname = channel.Version, l.kept.IDs.Range(), jail.Hostname
 	l.plan.Home = l.spec.Home
 	if l.named != nil {
 		l.pass(l.named.lock)
