@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"os"
 	"path/filepath"
 	"strconv"
 	"time"
@@ -60,6 +61,16 @@ func (o *serveOptions) serve(ctx context.Context, c server.Config) (err error) {
 		} else if scheme == "http" {
 			c.Logger.Warn("keys cross the network in the clear, unless a proxy in front ends TLS: see --tls-cert")
 		}
+	}
+	if o.replica != "" {
+		if c.Replica.Listener, err = net.Listen("tcp", o.replica); err != nil {
+			return fmt.Errorf("--replica: %w", err)
+		}
+		defer c.Replica.Listener.Close()
+	}
+	c.Replica.Logger, c.Replica.Expelled = c.Logger, func() {
+		c.Logger.Error("the other replicas took this one for dead, and now have its sandboxes")
+		os.Exit(int(exitFailed))
 	}
 	if c.PortsURL == "" {
 		c.PortsURL = scheme + "://localhost:" + strconv.Itoa(at.Port)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/netip"
 	"os"
 	"regexp"
 	"strings"
@@ -25,6 +26,7 @@ import (
 // serveOptions are the flags of paddock serve.
 type serveOptions struct {
 	listen, certificate, privateKey string
+	replica, snapshots              string
 	store, ceiling, logLevel        string
 	images, mcp                     []string
 	gvisor                          bool
@@ -43,6 +45,10 @@ func (o *serveOptions) addFlags(cmd *cobra.Command) {
 	flags.BoolVar(&c.ResetFirstKey, "reset-first-key", false, "revoke the first key, and make another or take PADDOCK_API_KEY")
 	flags.StringVar(&c.Postgres, "database", "", "a PostgreSQL `URL`, in place of SQLite (default $PADDOCK_DATABASE)")
 	flags.StringVar(&o.store, "store", "", "keep snapshots in the bucket at this `URL`, in place of the server's folder")
+	flags.Var(filePath{&c.Keys}, "keys", "the sealing keys, in place of those in the server's folder")
+	flags.StringVar(&o.replica, "replica", "", "be one of several servers, which reach this one at `ADDRESS`")
+	flags.DurationVar(&c.Replica.Lease, "lease", 10*time.Second, "how long a replica may be silent before the others take its sandboxes")
+	flags.Var(choice{&o.snapshots, []string{"on-stop", "each-step"}}, "snapshots", "when sandboxes are saved: on-stop, or each-step (the default where a crash loses their files)")
 	flags.DurationVar(&c.Grace, "grace", 20*time.Second, "how long requests may go on after a signal to stop")
 	o.logLevel = "info"
 	flags.Var(choice{&o.logLevel, []string{"debug", "info", "warn", "error"}}, "log-level", "debug, which logs every request, info, warn or error")
@@ -75,6 +81,10 @@ func (o *serveOptions) config(ctx context.Context) (c server.Config, err error) 
 		return c, errors.New("--grace, --keep-paused, --cpus and --processes take a value above 0")
 	}
 	c.Logger = o.logger()
+	if err := o.checkReplica(c); err != nil {
+		return c, err
+	}
+	c.SnapshotEachStep = o.snapshots == "each-step" || o.snapshots == "" && o.replica != ""
 	c.Runs.GuestPath = os.Getenv("PADDOCK_GUEST")
 	o.local = local.Config{GuestPath: c.Runs.GuestPath, Cgroup: os.Getenv("PADDOCK_CGROUP")}
 	if o.gvisor {
@@ -114,6 +124,24 @@ func (o *serveOptions) config(ctx context.Context) (c server.Config, err error) 
 		}
 	}
 	return c, err
+}
+
+func (o *serveOptions) checkReplica(c server.Config) error {
+	if c.Keys != "" { // A missing file would be made, and each replica would have its own.
+		if _, err := os.Stat(c.Keys); err != nil {
+			return fmt.Errorf("--keys: %w", err)
+		}
+	}
+	switch at, err := netip.ParseAddrPort(o.replica); {
+	case c.Replica.Lease < time.Second:
+		return errors.New("--lease must be at least 1s")
+	case o.replica == "":
+	case err != nil || at.Addr().IsUnspecified():
+		return errors.New("--replica takes this machine's own address and a port, such as 10.0.0.7:8931")
+	case c.Postgres == "" || o.store == "" || c.Keys == "":
+		return errors.New("--replica needs the --database, --store and --keys that all replicas share")
+	}
+	return nil
 }
 
 // named reads flags of the form [NAME=]VALUE.

@@ -2,6 +2,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,6 +27,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/server/fleet"
 	"github.com/paddock-sandbox/paddock/internal/server/inbox"
 	"github.com/paddock-sandbox/paddock/internal/server/ports"
+	"github.com/paddock-sandbox/paddock/internal/server/replica"
 	"github.com/paddock-sandbox/paddock/internal/server/route"
 	"github.com/paddock-sandbox/paddock/internal/server/runs"
 	"github.com/paddock-sandbox/paddock/internal/server/secrets"
@@ -45,6 +47,9 @@ type Config struct {
 	Postgres string
 	// Bucket opens the place of a tenant's snapshots, in place of a folder in Dir.
 	Bucket func(prefix string) (*blob.Bucket, error)
+	// Keys is the file of sealing keys, in place of one in Dir.
+	Keys    string
+	Replica replica.Config
 	// FirstKey becomes the first key if there is none, or if ResetFirstKey is set. Without it one is made.
 	FirstKey      string
 	ResetFirstKey bool
@@ -55,8 +60,10 @@ type Config struct {
 	Images  map[string]string
 	Limits  api.Limits
 	Frozen  time.Duration
-	Egress  egress.Config
-	Runs    runs.Options
+	// SnapshotEachStep saves a sandbox before each change to it is answered.
+	SnapshotEachStep bool
+	Egress           egress.Config
+	Runs             runs.Options
 
 	// Grace is how long requests may go on once the server has been told to stop.
 	Grace  time.Duration
@@ -70,6 +77,7 @@ type Server struct {
 
 	c       Config
 	state   *state.State
+	self    *replica.Self
 	gate    *access.Gate
 	api     *route.API
 	handler http.Handler
@@ -90,7 +98,7 @@ func Open(ctx context.Context, c Config) (_ *Server, err error) {
 			err = errors.Join(err, s.Close())
 		}
 	}()
-	if s.state, err = state.Open(life, c.Dir, c.Postgres); err != nil {
+	if s.state, err = state.OpenWithKeys(life, c.Dir, c.Postgres, cmp.Or(c.Keys, filepath.Join(c.Dir, "keys"))); err != nil {
 		return nil, err
 	}
 	lock := flock.New(filepath.Join(c.Dir, "lock"))
@@ -118,6 +126,10 @@ func (s *Server) assemble(ctx context.Context) error {
 		return err
 	}
 	s.closers = append(s.closers, observer)
+	if s.self, err = replica.Join(ctx, st, c.Replica); err != nil {
+		return err
+	}
+	s.closers = append(s.closers, s.self)
 	log, err := audit.Open(ctx, st)
 	if err != nil {
 		return err
@@ -141,6 +153,7 @@ func (s *Server) assemble(ctx context.Context) error {
 	s.closers = append(s.closers, scripts)
 	sandboxes, err := fleet.Open(ctx, st, fleet.Config{
 		Backend: c.Backend, Store: s.store, Images: c.Images, Limits: c.Limits, Egress: c.Egress, Frozen: c.Frozen,
+		EachStep: c.SnapshotEachStep, Replica: s.self,
 		Quotas: s.gate.Quotas, Secrets: vault.For, Ask: approvals.Ask, Audit: log, Logger: c.Logger,
 	})
 	if err != nil {
@@ -148,6 +161,9 @@ func (s *Server) assemble(ctx context.Context) error {
 	}
 	s.closers = append(s.closers, sandboxes)
 	vault.Changed = sandboxes.SecretsChanged
+	if s.self.ID != "" {
+		go vault.Follow(ctx)
+	}
 	observer.Gauge("paddock_sandboxes_awake", "Sandboxes that hold processes.", func() float64 { return float64(len(sandboxes.Awake())) })
 	proxy, err := ports.New(sandboxes, s.gate, c.PortsURL)
 	if err != nil {
@@ -163,7 +179,7 @@ func (s *Server) assemble(ctx context.Context) error {
 	e2b.Mount(mux, s.gate, sandboxes, proxy, snapshots.Routes(s.api, sandboxes, log))
 	console.Mount(mux)
 	s.openRoutes(mux)
-	s.handler = observer.Around(proxy.Around(inert(mux)))
+	s.handler = observer.Around(s.self.Around(proxy.Around(inert(mux))))
 	return nil
 }
 
@@ -190,8 +206,12 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 		ErrorLog: slog.NewLogLogger(s.c.Logger.Handler(), slog.LevelDebug),
 	}
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(l) }()
+	failed := make(chan error, 2)
+	for _, l := range []net.Listener{l, s.self.Listener()} {
+		if l != nil {
+			go func() { failed <- server.Serve(l) }()
+		}
+	}
 	select {
 	case err := <-failed:
 		return err

@@ -49,7 +49,7 @@ func orGone(err error) error {
 }
 
 // signer tries each sandbox, since a signed URL names none. It tries only those with
-// processes, so that a stranger's request costs no query.
+// processes, so that a stranger's request costs little.
 func (s *service) signer(r *http.Request, operation string) (fleet.Info, error) {
 	query := r.URL.Query()
 	path, user, expiry, signature := query.Get("path"), query.Get("username"), query.Get("signature_expiration"), query.Get("signature")
@@ -60,8 +60,12 @@ func (s *service) signer(r *http.Request, operation string) (fleet.Info, error) 
 	} else if last, err := strconv.ParseInt(expiry, 10, 64); expiry != "" && (err != nil || last < time.Now().Unix()) {
 		return fleet.Info{}, api.Unauthorized.Errorf("the signature has expired")
 	}
-	for _, l := range s.fleet.Awake() {
-		if i := l.Info(); same(signature, e2bwire.Signature(path, operation, user, accessToken(i), expiry)) {
+	running, err := s.fleet.Running(r.Context())
+	if err != nil {
+		return fleet.Info{}, err
+	}
+	for _, i := range running {
+		if same(signature, e2bwire.Signature(path, operation, user, accessToken(i), expiry)) {
 			return i, nil
 		}
 	}

@@ -257,9 +257,9 @@ func (f *Fleet) insert(ctx context.Context, by route.Caller, i Info, s Spec) err
 		if err := admits(ctx, tx, by, s); err != nil {
 			return err
 		}
-		_, err := tx.Exec(ctx, `INSERT INTO paddock_sandboxes (id, tenant, name, idempotency_key, created, state, expires, detail)
-			VALUES ($1, $2, nullif($3, ''), nullif($4, ''), $5, $6, $7, $8)`,
-			i.ID, i.Tenant, i.Name, s.Key, i.Created.UnixMilli(), string(i.State), i.expiresMS(), sealed)
+		_, err := tx.Exec(ctx, `INSERT INTO paddock_sandboxes (id, tenant, name, idempotency_key, created, state, expires, detail, owner)
+			VALUES ($1, $2, nullif($3, ''), nullif($4, ''), $5, $6, $7, $8, $9)`,
+			i.ID, i.Tenant, i.Name, s.Key, i.Created.UnixMilli(), string(i.State), i.expiresMS(), sealed, f.c.Replica.ID)
 		return err
 	})
 }

@@ -80,6 +80,7 @@ func (f *Fleet) lock(ctx context.Context, key string) (*entry, error) {
 }
 
 func (f *Fleet) unlock(e *entry) {
+	f.disown(e)
 	<-e.turn
 	f.leave(e)
 }
@@ -103,10 +104,11 @@ func (f *Fleet) with(ctx context.Context, tenant, ref string, work func(*entry) 
 		return Info{}, err
 	}
 	defer f.unlock(e)
-	if i, err = f.Find(ctx, i.ID); err != nil {
+	if err := f.own(ctx, e); err != nil {
 		return Info{}, err
+	} else if e.info().State == deleting {
+		return Info{}, notFound(ref)
 	}
-	e.row.Store(&i)
 	if l := e.live.Load(); l != nil && l.Err() != nil {
 		f.logged("keep a sandbox running", i.ID, f.stop(e))
 	}

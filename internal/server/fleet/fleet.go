@@ -7,6 +7,7 @@ package fleet
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"maps"
 	"slices"
@@ -14,9 +15,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/singleflight"
+
 	"github.com/paddock-sandbox/paddock/egress"
 	"github.com/paddock-sandbox/paddock/internal/api"
 	"github.com/paddock-sandbox/paddock/internal/server/audit"
+	"github.com/paddock-sandbox/paddock/internal/server/replica"
 	"github.com/paddock-sandbox/paddock/internal/server/state"
 	"github.com/paddock-sandbox/paddock/sandbox"
 	"github.com/paddock-sandbox/paddock/snapshot"
@@ -39,6 +43,10 @@ type Config struct {
 	// Frozen is how long a paused sandbox keeps its processes. The default is 30 minutes.
 	Frozen time.Duration
 
+	// EachStep takes a snapshot before each change is answered.
+	EachStep bool
+
+	Replica *replica.Self
 	Quotas  func(ctx context.Context, tenant string) (api.Quotas, error)
 	Secrets func(ctx context.Context, tenant string) (egress.Secrets, error)
 	Ask     func(ctx context.Context, tenant, sandbox string, a egress.Approval) error
@@ -58,6 +66,7 @@ type Fleet struct {
 
 	// secretsVersion rises whenever any tenant's secrets change.
 	secretsVersion atomic.Int64
+	running        singleflight.Group
 
 	mu      sync.Mutex
 	entries map[string]*entry // by id, or by what else must be done one at a time
@@ -78,7 +87,7 @@ func Open(ctx context.Context, st *state.State, c Config) (_ *Fleet, err error) 
 		return nil, err
 	}
 	f.life, f.end = context.WithCancelCause(context.Background())
-	if err := f.recover(ctx); err != nil {
+	if err := errors.Join(f.free(ctx), f.removeOrphans(ctx)); err != nil {
 		return nil, err
 	}
 	f.working.Go(f.keep)

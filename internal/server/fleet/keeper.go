@@ -22,24 +22,25 @@ const (
 	retryAfter = time.Minute
 )
 
-// recover notes that no sandbox has processes, and removes those whose creation a crash cut short.
-func (f *Fleet) recover(ctx context.Context) error {
-	if _, err := f.state.Exec(ctx, `UPDATE paddock_sandboxes SET state = 'stopped' WHERE state IN ('running', 'paused')`); err != nil {
-		return err
-	}
+// removeOrphans deletes the files that have no row: those of a creation that a crash cut
+// short, and this replica's copy of a sandbox that another has deleted.
+func (f *Fleet) removeOrphans(ctx context.Context) error {
 	kept, err := sandbox.List(ctx, f.c.Backend)
-	if err != nil {
-		return err
-	}
 	for _, sb := range kept {
 		i := Info{Sandbox: api.Sandbox{ID: SandboxOf(sb.Name)}}
-		i.Tenant, _, _ = strings.Cut(sb.Name, ".")
-		err := f.state.Get(ctx, []any{new(int)}, `SELECT 1 FROM paddock_sandboxes WHERE id = $1`, i.ID)
-		if errors.Is(err, state.ErrNoRows) && i.ID != "" {
-			f.logged("remove a sandbox that was never finished", i.ID, f.remove(ctx, i))
+		if i.Tenant, _, _ = strings.Cut(sb.Name, "."); i.ID == "" || sb.InUse {
+			continue
 		}
+		e, err := f.lock(ctx, i.ID)
+		if err != nil {
+			return err
+		}
+		if errors.Is(f.state.Get(ctx, []any{new(int)}, `SELECT 1 FROM paddock_sandboxes WHERE id = $1`, i.ID), state.ErrNoRows) {
+			f.logged("remove the files of a sandbox that does not exist", i.ID, f.remove(ctx, i))
+		}
+		f.unlock(e)
 	}
-	return nil
+	return err
 }
 
 // keep does what is due, until the fleet closes.
@@ -63,6 +64,11 @@ func (f *Fleet) keep() {
 					})
 				}
 			}
+			if f.c.Replica.Check() != nil {
+				continue
+			} else if f.c.Replica.ID != "" {
+				_ = f.free(f.life) // The replica's own beat reports the database.
+			}
 			for _, id := range f.due(now) {
 				once(id, func() { f.logged("expire a sandbox", id, f.expire(id)) })
 			}
@@ -80,7 +86,7 @@ func (f *Fleet) due(now time.Time) (ids []string) {
 	err := f.state.Each(f.life, func(scan state.Scan) error {
 		ids = append(ids, "")
 		return scan(&ids[len(ids)-1])
-	}, `SELECT id FROM paddock_sandboxes WHERE expires BETWEEN 1 AND $1 ORDER BY expires LIMIT 64`, now.UnixMilli())
+	}, `SELECT id FROM paddock_sandboxes WHERE expires BETWEEN 1 AND $1 AND owner IN ('', $2) ORDER BY expires LIMIT 64`, now.UnixMilli(), f.c.Replica.ID)
 	if err != nil && f.life.Err() == nil {
 		f.c.Logger.Error("could not look for sandboxes that have expired", "error", err)
 	}
@@ -95,13 +101,13 @@ func (f *Fleet) expire(id string) error {
 		return nil // the fleet is closing
 	}
 	defer f.unlock(e)
-	rows, err := f.query(context.Background(), "id = $1 AND expires BETWEEN 1 AND $2", id, time.Now().UnixMilli())
-	if err != nil || len(rows) == 0 {
-		return err
+	if f.own(f.life, e) != nil {
+		return nil // it is gone or another's, or else the next sweep finds it
 	}
-	i := rows[0]
-	e.row.Store(&i)
+	i := e.info()
 	switch {
+	case i.Expires.IsZero() || i.Expires.After(time.Now()):
+		return nil
 	case i.State == deleting:
 		return f.delete(e)
 	case i.OnExpiry == api.ExpiryDelete:
@@ -131,6 +137,9 @@ func (f *Fleet) collect() {
 	f.mu.Unlock()
 	ctx, cancel := context.WithTimeout(f.life, 10*time.Minute)
 	defer cancel()
+	if err := f.removeOrphans(ctx); err != nil && ctx.Err() == nil {
+		f.c.Logger.Error("could not look for files that no sandbox has", "error", err)
+	}
 	for tenant, store := range stores {
 		if err := (*snapstore.Store)(store).CollectEvery(ctx, time.Hour); err != nil && ctx.Err() == nil {
 			f.c.Logger.Error("could not free the space of deleted snapshots", "tenant", tenant, "error", err)

@@ -127,8 +127,7 @@ func (f *Fleet) Delete(ctx context.Context, by route.Caller, ref string) error {
 func (f *Fleet) delete(e *entry) error {
 	ctx, i := context.Background(), e.info()
 	i.State, i.Expires = deleting, after(retryAfter)
-	if _, err := f.state.Exec(ctx, `UPDATE paddock_sandboxes SET state = 'deleting', expires = $1, name = NULL, idempotency_key = NULL
-		WHERE id = $2`, i.expiresMS(), i.ID); err != nil {
+	if err := f.update(i, `name = NULL, idempotency_key = NULL`); err != nil {
 		return err
 	}
 	e.row.Store(&i)

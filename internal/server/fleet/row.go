@@ -24,6 +24,7 @@ var schema = []string{
 		name TEXT,
 		idempotency_key TEXT,
 		created BIGINT NOT NULL,
+		owner TEXT NOT NULL,
 		state TEXT NOT NULL,
 		expires BIGINT NOT NULL,
 		detail $BYTES NOT NULL,
@@ -43,6 +44,7 @@ type Info struct {
 	// Extra is that of the [Spec].
 	Extra json.RawMessage
 
+	owner  string
 	detail detail
 }
 
@@ -113,7 +115,7 @@ func (f *Fleet) query(ctx context.Context, where string, args ...any) (all []Inf
 		var i Info
 		var created, expires int64
 		var sealed []byte
-		if err := scan(&i.ID, &i.Tenant, &i.Name, &created, (*string)(&i.State), &expires, &sealed); err != nil {
+		if err := scan(&i.ID, &i.Tenant, &i.Name, &created, &i.owner, (*string)(&i.State), &expires, &sealed); err != nil {
 			return err
 		}
 		if i.Created = time.UnixMilli(created).UTC(); expires != 0 {
@@ -125,7 +127,7 @@ func (f *Fleet) query(ctx context.Context, where string, args ...any) (all []Inf
 		i.show()
 		all = append(all, i)
 		return nil
-	}, `SELECT id, tenant, coalesce(name, ''), created, state, expires, detail FROM paddock_sandboxes WHERE `+where, args...)
+	}, `SELECT id, tenant, coalesce(name, ''), created, owner, state, expires, detail FROM paddock_sandboxes WHERE `+where, args...)
 	return all, err
 }
 
@@ -168,9 +170,6 @@ func (f *Fleet) List(ctx context.Context, tenant string) ([]Info, error) {
 	return f.query(ctx, "tenant = $1 AND state <> 'deleting' ORDER BY created DESC, id DESC", tenant)
 }
 
-// All returns every tenant's sandboxes. The caller must then check a [Info.Token].
-func (f *Fleet) All(ctx context.Context) ([]Info, error) { return f.query(ctx, "state <> 'deleting'") }
-
 // save stores a changed copy of an entry's row, and keeps the old one if that fails.
 // A change that has been made is recorded whether or not its caller still waits.
 func (f *Fleet) save(e *entry, change func(*Info)) error {
@@ -179,11 +178,20 @@ func (f *Fleet) save(e *entry, change func(*Info)) error {
 	i.show()
 	sealed, err := f.state.Seal(i.detail, i.purpose())
 	if err == nil {
-		_, err = f.state.Exec(context.Background(), `UPDATE paddock_sandboxes SET state = $1, expires = $2, detail = $3 WHERE id = $4`,
-			string(i.State), i.expiresMS(), sealed, i.ID)
+		err = f.update(i, `detail = $5`, sealed)
 	}
 	if err == nil {
 		e.row.Store(&i)
+	}
+	return err
+}
+
+// update stores the state and the deadline, and sets more, whose parameters start at $5.
+func (f *Fleet) update(i Info, more string, args ...any) error {
+	n, err := f.state.Exec(context.Background(), `UPDATE paddock_sandboxes SET state = $1, expires = $2, `+more+` WHERE id = $3 AND owner = $4`,
+		append([]any{string(i.State), i.expiresMS(), i.ID, f.c.Replica.ID}, args...)...)
+	if err == nil && n == 0 {
+		return api.Unavailable.Errorf("another replica has taken the sandbox")
 	}
 	return err
 }

@@ -22,7 +22,7 @@ func (f *Fleet) Use(ctx context.Context, tenant, ref string) (l *Live, err error
 		return nil, err
 	}
 	if l := f.liveByID(i.ID); l != nil && l.Err() == nil && !l.Paused() && i.State == api.Running {
-		return l, nil
+		return l, f.c.Replica.Check()
 	}
 	_, err = f.with(ctx, tenant, i.ID, func(e *entry) error {
 		err := f.wake(ctx, e)
@@ -90,6 +90,9 @@ func (f *Fleet) start(ctx context.Context, i *Info, c sandbox.Config) (_ *Live, 
 	c.Limits = sandbox.Limits{
 		Memory: d.Asked.MemoryBytes, CPUs: d.Asked.CPUs, Processes: d.Asked.Processes, Disk: d.Asked.DiskBytes, Background: d.Asked.Background,
 		Idle: forever, Lifetime: forever,
+	}
+	if f.c.EachStep {
+		c.Snapshots.When = sandbox.SnapshotEachStep
 	}
 	if c.Snapshots.Store, err = f.Store(i.Tenant); err != nil {
 		return nil, err

@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -33,12 +34,17 @@ type State struct {
 }
 
 // Open opens the state in dir, whose database is at postgres if that is set.
-func Open(ctx context.Context, dir, postgres string) (_ *State, err error) {
+func Open(ctx context.Context, dir, postgres string) (*State, error) {
+	return OpenWithKeys(ctx, dir, postgres, filepath.Join(dir, "keys"))
+}
+
+// OpenWithKeys is Open with another file of keys.
+func OpenWithKeys(ctx context.Context, dir, postgres, keys string) (_ *State, err error) {
 	s := &State{Dir: dir}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
-	if s.Keys, err = home.Keys(filepath.Join(dir, "keys")); err != nil {
+	if s.Keys, err = home.Keys(keys); err != nil {
 		return nil, err
 	}
 	if s.ring, err = seal.NewKeyring(s.Keys); err != nil {
@@ -46,8 +52,10 @@ func Open(ctx context.Context, dir, postgres string) (_ *State, err error) {
 	}
 	prepare := func(db *sqlstore.Database) (err error) {
 		s.db, s.Conn = db, Conn{db.DB, db.Dialect}
-		s.Continuations, err = sqlstore.Open(ctx, db.DB, db.Dialect)
-		return err
+		if s.Continuations, err = sqlstore.Open(ctx, db.DB, db.Dialect); err != nil {
+			return err
+		}
+		return s.checkKeys(ctx, keys)
 	}
 	if postgres == "" {
 		if _, err := sqlitedb.Open(ctx, filepath.Join(dir, "paddock.db"), prepare); err != nil {
@@ -63,6 +71,30 @@ func Open(ctx context.Context, dir, postgres string) (_ *State, err error) {
 		return nil, errors.Join(err, db.Close())
 	}
 	return s, nil
+}
+
+// checkKeys refuses keys that are not those of the database. It seals its proof anew, so
+// that after a rotation a server which lacks the new key is refused.
+func (s *State) checkKeys(ctx context.Context, path string) error {
+	const purpose = "proof of the keys"
+	if err := s.Migrate(ctx, "seal", []string{`CREATE TABLE paddock_seal (proof $BYTES NOT NULL)`}); err != nil {
+		return err
+	}
+	return s.Exclusive(ctx, func(tx Conn) error {
+		var proof []byte
+		if err := tx.Get(ctx, []any{&proof}, `DELETE FROM paddock_seal RETURNING proof`); err == nil {
+			if _, err := s.ring.Open(proof, purpose); err != nil {
+				return fmt.Errorf("the database was not sealed with the keys in %s: restore the file that it was, or name it with --keys", path)
+			}
+		} else if !errors.Is(err, ErrNoRows) {
+			return err
+		}
+		proof, err := s.ring.Seal(nil, purpose)
+		if err == nil {
+			_, err = tx.Exec(ctx, `INSERT INTO paddock_seal (proof) VALUES ($1)`, proof)
+		}
+		return err
+	})
 }
 
 // Close closes the database.
