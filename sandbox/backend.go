@@ -5,23 +5,29 @@ import (
 	"io"
 	"io/fs"
 	"net"
+	"reflect"
 
 	"github.com/paddock-sandbox/paddock/egress"
 	"github.com/paddock-sandbox/paddock/internal/channel"
-	"github.com/paddock-sandbox/paddock/snapshot"
+	"github.com/paddock-sandbox/paddock/internal/native"
 )
 
 // Backend is a place where sandboxes run. The types in this file are for those who
-// write one: package sandboxtest says whether it behaves.
+// write one: docs/backends.md says how, and package sandboxtest whether it behaves.
+// The interfaces never gain methods. Structs may gain fields, and a new field that a
+// back end must not ignore is set only for one that has a new optional interface.
 type Backend interface {
-	// Start makes a sandbox. The context bounds only the start.
+	// Start makes a sandbox, in which [Workspace] is an empty folder that commands can
+	// write to. The context bounds only the start.
 	Start(ctx context.Context, spec Spec) (Instance, error)
 }
 
-// Spec is what a back end is asked for.
+// Spec is what a back end is asked for. What it cannot give, it must refuse with an
+// error that matches [errors.ErrUnsupported].
 type Spec struct {
-	// ID is unique, and made of lower-case letters and digits.
-	ID    string
+	// ID is unique, and made of up to 32 lower-case letters and digits.
+	ID string
+	// Image is empty for the back end's default.
 	Image string
 	// Home, if set, is a folder directly below /home at which the workspace must also
 	// appear, as a folder and not as a link.
@@ -30,40 +36,22 @@ type Spec struct {
 	// one of Memory, CPUs, Processes and Disk cannot be enforced, the start must
 	// fail if it was asked for, and otherwise [Instance.Limits] must say so.
 	Limits, Asked Limits
-	// Gateway must get all that leaves the sandbox.
-	Gateway *egress.Gateway
+
+	// Gateway returns the firewall. To call it is to promise that it gets all that leaves
+	// the sandbox. An instance that is started without that call must be an [Enforcer],
+	// or it is closed unused.
+	Gateway func() *egress.Gateway
+	// Egress is what an [Enforcer] must enforce from its first moment. Its Policy is never
+	// zero, Offline is never set, and Secrets has only those that the policy refers to.
+	Egress egress.Config
+
 	// Progress is never nil.
 	Progress func(Progress)
-	// Workspace and System, if set, are what the sandbox's own files must lie on.
-	// Only a [Layerer] is given them.
-	Workspace, System *Layer
-}
-
-// Layer is a read-only part of a snapshot.
-type Layer struct {
-	// Key is fit for a file's name. Layers with one key have the same files.
-	Key string
-	// Write produces the files, in the form that Paddock's guest unpacks.
-	Write func(ctx context.Context, w io.Writer) error
-}
-
-// Layerer is a [Backend] that keeps what a sandbox installs apart from its base, and
-// can start one on layers.
-type Layerer interface {
-	Backend
-	// Base identifies what a sandbox with spec.Image would lie on. A system layer
-	// fits only the base that it was made on.
-	Base(ctx context.Context, spec Spec) (string, error)
-}
-
-// Storer is a [Backend] with a store of its own, for sandboxes that are given none.
-type Storer interface {
-	Backend
-	Snapshots() (*snapshot.Store, error)
 }
 
 // Instance is a running sandbox, safe for concurrent use. Paths are absolute, and
-// arguments have been checked. It may also be a [Pauser], a [Dialer] or a [Notifier].
+// arguments have been checked. It may also be an [Enforcer], a [Pauser], a [Dialer] or
+// a [Notifier]. Names, snapshots, manifests and the rest are built on these methods.
 type Instance interface {
 	// Exec starts a command and returns once it runs. The context bounds only
 	// that. Of the streams it needs to know only whether there is input.
@@ -80,7 +68,8 @@ type Instance interface {
 
 	// Limits returns the limits in force, and the defaults that are not.
 	Limits() (Limits, []Unenforced)
-	// Done is closed when the sandbox has ended, for whatever reason.
+	// Done is closed when the sandbox has ended, for whatever reason, and before any call
+	// fails because of that.
 	Done() <-chan struct{}
 	// Close ends all processes and frees everything. It is called once. If the
 	// sandbox had failed, the error says why.
@@ -100,7 +89,17 @@ type Job interface {
 	Kill(ctx context.Context) error
 }
 
-// Pauser is an [Instance] that can freeze its processes.
+// Enforcer is an [Instance] that enforces the egress policy itself, without the gateway.
+type Enforcer interface {
+	// Enforce takes the place of [Spec.Egress] when the policy or a secret changes, and
+	// cuts the connections that are no longer allowed. To refuse, it changes nothing
+	// and returns an error that matches [errors.ErrUnsupported]. After any other error
+	// the sandbox is set to deny-all, and failing that closed.
+	Enforce(ctx context.Context, c egress.Config) error
+}
+
+// Pauser is an [Instance] that can freeze its processes, and stay. Any other is disposable:
+// a pause is a snapshot and its end, and if it ends unasked it is replaced. See [LostError].
 type Pauser interface {
 	Pause(ctx context.Context) error
 	Resume(ctx context.Context) error
@@ -131,47 +130,28 @@ type snapshotter interface {
 	RestoreWorkspace(ctx context.Context, write func(io.Writer) error) error
 }
 
-// based is an [Instance] of a [Layerer].
+// based is an [Instance] with a system layer.
 type based interface{ Base() string }
 
-// shelver is a [Claim] that can put its files and record aside, and then is as if new.
-// The next Save deletes them. Without that they come back, also after a crash.
-type shelver interface{ Shelve() error }
-
-// cacher is a [Claim] that keeps bytes which may be lost or damaged, for as long as its files.
+// cacher is a claim that keeps bytes which may be lost or damaged, for as long as its files.
 type cacher interface {
 	Cached(name string) []byte
 	Cache(name string, data []byte)
 }
 
-// Keeper is a [Backend] that keeps named sandboxes.
-type Keeper interface {
-	Backend
-	// Claim takes a name for the caller alone. If another holds it, even in another
-	// process, Claim calls waiting once and waits.
-	Claim(ctx context.Context, name string, waiting func()) (Claim, error)
-	// Kept lists the names that have a record.
-	Kept(ctx context.Context) ([]Kept, error)
+// signaller is an [Instance] with Paddock's guest, which can stop its processes for a snapshot.
+type signaller interface {
+	PauseWithSignals(ctx context.Context, pause bool) error
 }
 
-// Claim is the hold on a name. The sandbox that it starts has the name's files.
-type Claim interface {
-	Backend
-	// Record returns what was last saved, or nil if the name is new.
-	Record() []byte
-	// Save replaces the record, durably. The first call makes the files last.
-	Save(record []byte) error
-	// Discard deletes the record and the files. No instance may be running.
-	Discard() error
-	// Release gives up the name, and deletes the files if there is no record.
-	Release() error
-}
-
-// Kept describes a named sandbox to package sandbox.
-type Kept struct {
-	Name, Image string
-	InUse       bool
-	Record      []byte
-	// Err is why the sandbox cannot be read, if it cannot.
-	Err error
+// traitsOf describes a back end. One from elsewhere is known by its type's package.
+func traitsOf(backend Backend) native.Traits {
+	if own, ok := backend.(interface{ Native() native.Traits }); ok {
+		return own.Native()
+	}
+	t := reflect.TypeOf(backend)
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	return native.Traits{Kind: "go:" + t.PkgPath()}
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/paddock-sandbox/paddock/egress"
+	"github.com/paddock-sandbox/paddock/internal/native"
 	"github.com/paddock-sandbox/paddock/snapshot"
 )
 
@@ -68,12 +69,12 @@ func parseRecord(data []byte) (r record, err error) {
 
 var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
 
-func claim(ctx context.Context, backend Backend, name string, waiting func()) (Claim, error) {
+func claim(ctx context.Context, backend Backend, name string, waiting func()) (native.Claim, error) {
 	if len(name) > 64 || !validName.MatchString(name) {
 		return nil, fmt.Errorf("%.80q cannot name a sandbox: use up to 64 letters, digits, '.', '_' and '-', starting with a letter or digit", name)
 	}
-	keeper, ok := backend.(Keeper)
-	if !ok {
+	keeper := traitsOf(backend).Keeper
+	if keeper == nil {
 		return nil, unsupported("keep named sandboxes")
 	}
 	return keeper.Claim(ctx, name, waiting)
@@ -149,8 +150,8 @@ type Info struct {
 
 // List describes a back end's named sandboxes, sorted by name.
 func List(ctx context.Context, backend Backend) ([]Info, error) {
-	keeper, ok := backend.(Keeper)
-	if !ok {
+	keeper := traitsOf(backend).Keeper
+	if keeper == nil {
 		return nil, nil
 	}
 	all, err := keeper.Kept(ctx)

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/paddock-sandbox/paddock/egress"
+	"github.com/paddock-sandbox/paddock/internal/native"
 )
 
 // Workspace is the folder in which commands start, and from which relative paths do.
@@ -149,11 +150,12 @@ func (c Config) check() error {
 func (s *Sandbox) start(ctx context.Context, c Config) (err error) {
 	backend := s.snaps.backend
 	if s.claim != nil {
-		backend = s.claim
+		backend = s.claim.(Backend)
 	}
-	spec := Spec{ID: s.id, Image: c.Image, Home: c.Home, Limits: s.limits, Asked: c.Limits, Gateway: s.gateway, Progress: c.Progress}
-	spec.Workspace, spec.System = s.layers()
-	if s.instance, err = backend.Start(ctx, spec); err == nil {
+	spec := Spec{ID: s.id, Image: c.Image, Home: c.Home, Limits: s.limits, Asked: c.Limits, Gateway: func() *egress.Gateway { return s.gateway }, Progress: c.Progress}
+	var extra native.Start
+	extra.Workspace, extra.System = s.layers()
+	if s.instance, err = backend.Start(native.WithStart(ctx, extra), spec); err == nil {
 		var held Limits
 		held, s.unenforced = s.instance.Limits()
 		s.limits.Memory, s.limits.CPUs, s.limits.Processes, s.limits.Disk = held.Memory, held.CPUs, held.Processes, held.Disk

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/paddock-sandbox/paddock/egress"
+	"github.com/paddock-sandbox/paddock/internal/native"
 )
 
 // Sandbox is a running sandbox. It is safe for concurrent use, and must be closed.
@@ -24,7 +25,7 @@ type Sandbox struct {
 	instance Instance
 	gateway  *egress.Gateway
 	secrets  liveSecrets
-	claim    Claim // nil without a name
+	claim    native.Claim // nil without a name
 
 	recording sync.Mutex
 	record    record

@@ -14,7 +14,7 @@ import (
 
 // SnapshotConfig says where a sandbox's snapshots go, and which it takes by itself.
 type SnapshotConfig struct {
-	// Store defaults to the back end's: for local, a folder in its own.
+	// Store defaults to the folder snapshots in the state folder, which all back ends share.
 	Store *snapshot.Store
 	When  SnapshotTime
 	// Keep is how many of its newest automatic snapshots a sandbox keeps at least.
@@ -78,10 +78,8 @@ var notSystem = []string{"root/var/lib/paddock/patches"}
 func (c Config) store(backend Backend) (*snapshot.Store, error) {
 	if c.Snapshots.Store != nil {
 		return c.Snapshots.Store, nil
-	} else if storer, ok := backend.(Storer); ok {
-		return storer.Snapshots()
 	}
-	return nil, unsupported("keep snapshots unless it is given a store")
+	return traitsOf(backend).Store()
 }
 
 func (s *Sandbox) store() (*snapstore.Store, error) {
@@ -135,9 +133,8 @@ func (s *Sandbox) afterStep(ctx context.Context) error {
 // automatic reports whether the sandbox may, and can, take snapshots by itself.
 func (s *Sandbox) automatic() bool {
 	_, able := s.instance.(snapshotter)
-	_, stores := s.snaps.backend.(Storer)
 	c := s.snaps.config
-	return able && (stores || c.Snapshots.Store != nil) && c.Snapshots.When != SnapshotNever && !c.forSetup
+	return able && c.Snapshots.When != SnapshotNever && !c.forSetup
 }
 
 func (s *Sandbox) savesOnStop() bool { return s.name != "" && s.automatic() }

@@ -148,7 +148,7 @@ func (s *Sandbox) tidySnapshots() error {
 // forget removes a name from a store, if any, and from the back end's, which it collects.
 func forget(ctx context.Context, backend Backend, name string, given *snapshot.Store) (known bool, err error) {
 	own, err := Config{}.store(backend)
-	if err != nil && !errors.Is(err, errors.ErrUnsupported) {
+	if err != nil {
 		return false, err
 	}
 	for _, store := range []*snapshot.Store{given, own} {

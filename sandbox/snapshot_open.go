@@ -84,13 +84,13 @@ func (s *Sandbox) chooseOrigin(ctx context.Context, c *Config) (from source, err
 	from.kept = s.claim != nil && s.claim.Record() != nil
 	from.existed = from.kept
 	var store *snapstore.Store
-	if _, stores := s.snaps.backend.(Storer); c.From != "" || s.name != "" && (stores || c.Snapshots.Store != nil) {
+	if c.From != "" || s.name != "" {
 		if store, err = s.store(); err != nil {
 			return from, err
 		}
 	}
 	var snap *snapstore.Record
-	if s.name != "" && store != nil {
+	if s.name != "" {
 		if snap, err = s.followHead(ctx, store, c, &from); err != nil {
 			return from, fmt.Errorf("sandbox %s: %w", s.name, err)
 		}
@@ -188,9 +188,9 @@ func (s *Sandbox) fork(ctx context.Context, store *snapstore.Store, c *Config, f
 // systemBase identifies what a new sandbox would lie on. It is empty where the back
 // end has no system layer.
 func systemBase(ctx context.Context, backend Backend, c Config) (string, error) {
-	layerer, ok := backend.(Layerer)
-	if !ok {
+	base := traitsOf(backend).Base
+	if base == nil {
 		return "", nil
 	}
-	return layerer.Base(ctx, Spec{Image: c.Image, Progress: c.Progress})
+	return base(ctx, c.Image, func(step string, done, total int64) { c.Progress(Progress{step, done, total}) })
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 
 	"github.com/paddock-sandbox/paddock/internal/manifest"
+	"github.com/paddock-sandbox/paddock/internal/native"
 	"github.com/paddock-sandbox/paddock/internal/snapstore"
 )
 
@@ -59,9 +60,8 @@ func (s *Sandbox) startFrom(ctx context.Context, c Config, from source, id strin
 // shares decides whether a workspace is a layer: for a fork, and where a copy would
 // about fill the sandbox's disk, as after a fork with a small one.
 func (s *Sandbox) shares(ctx context.Context, store *snapstore.Store, c Config, from source, part *snapstore.Part) (bool, error) {
-	_, layers := s.snaps.backend.(Layerer)
 	switch {
-	case !layers, part.Entries <= copiedEntries && part.Bytes <= copiedBytes, c.Snapshots.Copy && !from.existed:
+	case traitsOf(s.snaps.backend).Base == nil, part.Entries <= copiedEntries && part.Bytes <= copiedBytes, c.Snapshots.Copy && !from.existed:
 		return false, nil
 	case s.record.Fork != "" && !from.existed:
 		return true, nil
@@ -103,13 +103,13 @@ func (s *Sandbox) copyIn(ctx context.Context, store *snapstore.Store, part *snap
 
 // layers describes the layers in the record. Their snapshot is read only if the back
 // end does not have them yet.
-func (s *Sandbox) layers() (workspace, system *Layer) {
+func (s *Sandbox) layers() (workspace, system *native.Layer) {
 	local := s.record.Copy
-	layer := func(key string, system bool) *Layer {
+	layer := func(key string, system bool) *native.Layer {
 		if key == "" {
 			return nil
 		}
-		return &Layer{Key: key, Write: func(ctx context.Context, w io.Writer) error {
+		return &native.Layer{Key: key, Write: func(ctx context.Context, w io.Writer) error {
 			store, err := s.store()
 			if err != nil {
 				return err
@@ -142,10 +142,7 @@ func (s *Sandbox) makeWay(ctx context.Context, store *snapstore.Store, c Config,
 			return fmt.Errorf("the files of %s cannot be saved before they are replaced, unless a rollback is told to discard them: %w", s.name, err)
 		}
 	}
-	if shelf, ok := s.claim.(shelver); ok {
-		return shelf.Shelve()
-	}
-	return s.claim.Discard()
+	return s.claim.Shelve()
 }
 
 // saveReplaced starts the old copy, only to take a snapshot of it.

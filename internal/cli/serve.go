@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/paddock-sandbox/paddock/internal/home"
+	"github.com/paddock-sandbox/paddock/internal/native"
 	"github.com/paddock-sandbox/paddock/internal/server"
 	"github.com/paddock-sandbox/paddock/sandbox"
 	"github.com/paddock-sandbox/paddock/sandbox/local"
@@ -113,6 +114,8 @@ type noBackend struct{ why error }
 
 func (b noBackend) Start(context.Context, sandbox.Spec) (sandbox.Instance, error) { return nil, b.why }
 
-func (b noBackend) Claim(context.Context, string, func()) (sandbox.Claim, error) { return nil, b.why }
+func (b noBackend) Native() native.Traits { return native.Traits{Keeper: b} }
 
-func (noBackend) Kept(context.Context) ([]sandbox.Kept, error) { return nil, nil }
+func (b noBackend) Claim(context.Context, string, func()) (native.Claim, error) { return nil, b.why }
+
+func (noBackend) Kept(context.Context) ([]native.Kept, error) { return nil, nil }

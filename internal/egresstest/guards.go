@@ -110,9 +110,6 @@ func tightening(t *testing.T, backend sandbox.Backend) {
 }
 
 func keptPolicy(t *testing.T, backend sandbox.Backend) {
-	if _, ok := backend.(sandbox.Keeper); !ok {
-		t.Skip("the back end keeps no sandboxes")
-	}
 	full := sandbox.Config{Name: "egress-kept", Egress: Config(t, "deny-all", Hosts{"api.test": testserver.HTTPS(t, authorized(hello))})}
 	visit := func(change func(*egress.Config), want string) {
 		t.Helper()

@@ -5,11 +5,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"slices"
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/paddock-sandbox/paddock/egress"
 	"github.com/paddock-sandbox/paddock/internal/egress/testserver"
+	"github.com/paddock-sandbox/paddock/internal/native"
 	"github.com/paddock-sandbox/paddock/internal/snapstore"
 	"github.com/paddock-sandbox/paddock/sandbox"
 	"github.com/paddock-sandbox/paddock/snapshot"
@@ -22,7 +24,7 @@ func ownStore(t *testing.T) *snapshot.Store {
 }
 
 // stored returns, decompressed, all that is kept of a named sandbox.
-func stored(t *testing.T, keeper sandbox.Keeper, store *snapshot.Store, name string) (snapshots, record []byte) {
+func stored(t *testing.T, backend sandbox.Backend, store *snapshot.Store, name string) (snapshots, record []byte) {
 	t.Helper()
 	infos, err := store.List(t.Context(), "")
 	check(t, err)
@@ -37,20 +39,24 @@ func stored(t *testing.T, keeper sandbox.Keeper, store *snapshot.Store, name str
 			check(t, store.Export(t.Context(), info.ID, &all, snapshot.ExportOptions{System: true}))
 		}
 	}
-	kept, err := keeper.Kept(t.Context())
-	check(t, err)
-	i := slices.IndexFunc(kept, func(k sandbox.Kept) bool { return k.Name == name })
-	if i < 0 {
-		t.Fatalf("%s is not kept", name)
+	var traits native.Traits
+	if own, ok := backend.(interface{ Native() native.Traits }); ok {
+		traits = own.Native()
 	}
-	return all.Bytes(), kept[i].Record
+	dir, err := traits.Folder()
+	check(t, err)
+	for _, pattern := range []string{"sandboxes/" + name + "/record.json", "names/*/" + name + ".json"} {
+		paths, _ := filepath.Glob(filepath.Join(dir, pattern))
+		for _, path := range paths {
+			data, err := os.ReadFile(path)
+			check(t, err)
+			record = append(record, data...)
+		}
+	}
+	return all.Bytes(), record
 }
 
 func secretIsNotStored(t *testing.T, backend sandbox.Backend) {
-	keeper, ok := backend.(sandbox.Keeper)
-	if !ok {
-		t.Skip("the back end keeps no sandboxes")
-	}
 	c := sandbox.Config{Name: "egress-stored", Egress: Config(t, injecting, Hosts{"api.test": testserver.HTTPS(t, authorized(func(w http.ResponseWriter, r *http.Request) {
 		_, _ = fmt.Fprint(w, "echoed ", r.Header.Get("Authorization"))
 	}))})}
@@ -63,7 +69,7 @@ func secretIsNotStored(t *testing.T, backend sandbox.Backend) {
 	check(t, b.WriteFile(t.Context(), "last", []byte("saved on closing")))
 	check(t, b.Close())
 
-	snapshots, record := stored(t, keeper, c.Snapshots.Store, c.Name)
+	snapshots, record := stored(t, backend, c.Snapshots.Store, c.Name)
 	// What the sandbox did write shows that the search sees files, layers and records.
 	for _, part := range []string{"echoed Bearer " + stars, "etc/reply", "saved on closing", "${secret:KEY}"} {
 		if !bytes.Contains(snapshots, []byte(part)) {

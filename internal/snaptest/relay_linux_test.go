@@ -8,6 +8,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/internal/channel"
 	"github.com/paddock-sandbox/paddock/internal/fstree"
+	"github.com/paddock-sandbox/paddock/internal/native"
 	"github.com/paddock-sandbox/paddock/sandbox"
 	"github.com/paddock-sandbox/paddock/sandbox/local"
 )
@@ -41,8 +42,19 @@ func (b relayBackend) Start(ctx context.Context, spec sandbox.Spec) (sandbox.Ins
 	return b.wrap(b.Backend.Start(ctx, spec))
 }
 
-func (b relayBackend) Claim(ctx context.Context, name string, waiting func()) (sandbox.Claim, error) {
-	c, err := b.Backend.Claim(ctx, name, waiting)
+func (b relayBackend) Native() native.Traits {
+	traits := b.Backend.Native()
+	traits.Keeper = relayKeeper{traits.Keeper, b.relay}
+	return traits
+}
+
+type relayKeeper struct {
+	native.Keeper
+	relay
+}
+
+func (b relayKeeper) Claim(ctx context.Context, name string, waiting func()) (native.Claim, error) {
+	c, err := b.Keeper.Claim(ctx, name, waiting)
 	if err != nil {
 		return nil, err
 	}
@@ -50,7 +62,8 @@ func (b relayBackend) Claim(ctx context.Context, name string, waiting func()) (s
 }
 
 type localClaim interface {
-	sandbox.Claim
+	native.Claim
+	sandbox.Backend
 	Cached(name string) []byte
 	Cache(name string, data []byte)
 }

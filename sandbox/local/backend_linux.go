@@ -17,6 +17,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/diskimage"
 	"github.com/paddock-sandbox/paddock/internal/jail"
 	"github.com/paddock-sandbox/paddock/internal/layer"
+	"github.com/paddock-sandbox/paddock/internal/native"
 	"github.com/paddock-sandbox/paddock/internal/pool"
 	"github.com/paddock-sandbox/paddock/internal/statedir"
 	"github.com/paddock-sandbox/paddock/internal/userns"
@@ -112,6 +113,11 @@ func (b *Backend) path(parts ...string) string {
 // Start implements [sandbox.Backend]. Use [sandbox.Open].
 func (b *Backend) Start(ctx context.Context, spec sandbox.Spec) (sandbox.Instance, error) {
 	return b.start(ctx, spec, nil)
+}
+
+// Native is for package sandbox, and no part of the API.
+func (b *Backend) Native() native.Traits {
+	return native.Traits{Kind: native.Local, OCI: true, Dir: b.config.Dir, Keeper: keeper{b}, Base: b.identify}
 }
 
 // cgroups returns the process's place for groups. With it comes a janitor, which

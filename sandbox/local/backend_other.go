@@ -24,14 +24,6 @@ func (*Backend) Start(context.Context, sandbox.Spec) (sandbox.Instance, error) {
 	return nil, errNotLinux
 }
 
-// Claim implements [sandbox.Keeper].
-func (*Backend) Claim(context.Context, string, func()) (sandbox.Claim, error) {
-	return nil, errNotLinux
-}
-
-// Kept implements [sandbox.Keeper].
-func (*Backend) Kept(context.Context) ([]sandbox.Kept, error) { return nil, errNotLinux }
-
 // Prune fails on this system.
 func (*Backend) Prune(context.Context) (int, error) { return 0, errNotLinux }
 
@@ -40,6 +32,3 @@ func (*Backend) Close() error { return nil }
 
 // Snapshots returns the store of the sandboxes that are given no other.
 func (*Backend) Snapshots() (*snapshot.Store, error) { return nil, errNotLinux }
-
-// Base implements [sandbox.Layerer].
-func (*Backend) Base(context.Context, sandbox.Spec) (string, error) { return "", errNotLinux }

@@ -94,18 +94,18 @@ func hostIdentity(host hostbase.Host) string {
 
 const imageLayer = "image-"
 
-// Base implements [sandbox.Layerer].
-func (b *Backend) Base(ctx context.Context, spec sandbox.Spec) (string, error) {
-	if spec.Image == "" {
+// identify names what a sandbox of an image would lie on.
+func (b *Backend) identify(ctx context.Context, ref string, progress func(step string, done, total int64)) (string, error) {
+	if ref == "" {
 		host, err := hostbase.Survey()
 		if err != nil {
 			return "", err
 		}
 		return hostIdentity(host), nil
 	}
-	found, err := b.findImage(ctx, spec.Image, spec.Progress)
+	found, err := b.findImage(ctx, ref, progress)
 	if err != nil {
-		return "", fmt.Errorf("image %s: %w", spec.Image, err)
+		return "", fmt.Errorf("image %s: %w", ref, err)
 	}
 	return imageLayer + found.ID, nil
 }
@@ -115,21 +115,20 @@ func (in *instance) Base() string {
 	if in.base != "" {
 		return in.base
 	}
-	identity, _ := in.backend.Base(context.Background(), sandbox.Spec{}) // without one, the layer fits nowhere
+	identity, _ := in.backend.identify(context.Background(), "", nil) // without one, the layer fits nowhere
 	return identity
 }
 
-func (b *Backend) findImage(ctx context.Context, ref string, progress func(sandbox.Progress)) (*image.Image, error) {
-	return image.Open(ctx, ref, image.Options{
-		CacheDir: b.path(imagesDir), Refresh: b.config.RefreshImages,
-		Progress: func(step string, done, total int64) { progress(sandbox.Progress{Step: step, Done: done, Total: total}) },
-	})
+func (b *Backend) findImage(ctx context.Context, ref string, progress func(step string, done, total int64)) (*image.Image, error) {
+	return image.Open(ctx, ref, image.Options{CacheDir: b.path(imagesDir), Refresh: b.config.RefreshImages, Progress: progress})
 }
 
 func (l *launch) useImage(ctx context.Context) (err error) {
 	var found *image.Image
 	find := func() (err error) {
-		found, err = l.backend.findImage(ctx, l.kept.Image, l.spec.Progress)
+		found, err = l.backend.findImage(ctx, l.kept.Image, func(step string, done, total int64) {
+			l.spec.Progress(sandbox.Progress{Step: step, Done: done, Total: total})
+		})
 		return err
 	}
 	if l.kept.ImageID == "" {

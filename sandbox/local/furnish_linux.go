@@ -12,7 +12,7 @@ import (
 // its files: its name, its resolver and its certificate authority.
 func (l *launch) furnish() {
 	p := &l.plan
-	p.CA = l.spec.Gateway.CACertificate()
+	p.CA = l.spec.Gateway().CACertificate()
 	p.Files = jail.NameFiles()
 	p.Env = append(p.Env, jail.Environment(l.kept.Env)...)
 	apt := jail.AptConfig

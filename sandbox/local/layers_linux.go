@@ -12,44 +12,33 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/channel"
 	"github.com/paddock-sandbox/paddock/internal/fstree"
 	"github.com/paddock-sandbox/paddock/internal/jail"
+	"github.com/paddock-sandbox/paddock/internal/native"
 	"github.com/paddock-sandbox/paddock/internal/snapstore"
 	"github.com/paddock-sandbox/paddock/sandbox"
 	"github.com/paddock-sandbox/paddock/snapshot"
 )
 
 const (
-	snapshotsDir = "snapshots"
 	// snapshotLayer starts the keys of unpacked snapshots.
 	snapshotLayer = "snapshot-"
 	// spareLayers is how many of the last used stay, beside those that sandboxes need.
 	spareLayers = 16
 )
 
-// stores has the store of each state folder, so that sandboxes share what it knows.
-var stores sync.Map
-
 // Snapshots returns the store of the sandboxes that are given no other.
-func (b *Backend) Snapshots() (*snapshot.Store, error) {
-	store, err := snapshot.Open(snapshot.Config{Dir: b.path(snapshotsDir)})
-	if err != nil {
-		return nil, err
-	}
-	shared, _ := stores.LoadOrStore(b.config.Dir, store)
-	return shared.(*snapshot.Store), nil
-}
+func (b *Backend) Snapshots() (*snapshot.Store, error) { return b.Native().Store() }
 
 // chooseLayers puts the layers of a snapshot, if any, above the base.
 func (l *launch) chooseLayers(ctx context.Context) (err error) {
-	if layer := l.spec.Workspace; layer != nil {
+	if layer := native.StartOf(ctx).Workspace; layer != nil {
 		l.plan.Workspace, err = l.unpack(ctx, layer.Key, func(w io.Writer) error { return layer.Write(ctx, w) })
 	}
-	if layer := l.spec.System; layer != nil && err == nil {
+	if layer := native.StartOf(ctx).System; layer != nil && err == nil {
 		// A named sandbox keeps the layer that it has, even if the host's system changes.
 		key := fmt.Sprintf("%s-%.8x", layer.Key, sha256.Sum256([]byte(l.Base())))
 		if i := slices.IndexFunc(l.kept.Layers, func(name string) bool { return strings.Contains(name, snapshotLayer+layer.Key+"-") }); i >= 0 {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/internal/filelock"
 	"github.com/paddock-sandbox/paddock/internal/layer"
+	"github.com/paddock-sandbox/paddock/internal/native"
 	"github.com/paddock-sandbox/paddock/internal/statedir"
 	"github.com/paddock-sandbox/paddock/internal/userns"
 	"github.com/paddock-sandbox/paddock/sandbox"
@@ -99,12 +100,14 @@ type claim struct {
 	shelved bool
 }
 
-// Claim implements [sandbox.Keeper]. Use [sandbox.Open].
-func (b *Backend) Claim(ctx context.Context, name string, waiting func()) (_ sandbox.Claim, err error) {
+// keeper is the back end as a [native.Keeper].
+type keeper struct{ *Backend }
+
+func (b keeper) Claim(ctx context.Context, name string, waiting func()) (_ native.Claim, err error) {
 	if !filepath.IsLocal(name) || filepath.Base(name) != name || name[0] == '.' {
 		return nil, fmt.Errorf("%q cannot name a sandbox", name)
 	}
-	c := &claim{backend: b, name: name}
+	c := &claim{backend: b.Backend, name: name}
 	c.lock, err = filelock.Retry(ctx, waiting, func() (*os.File, error) { return filelock.Try(b.path(locksDir, name), filelock.Exclusive) })
 	if err != nil {
 		return nil, err
@@ -235,15 +238,14 @@ func (b *Backend) names() (names []string, err error) {
 	return names, err
 }
 
-// Kept implements [sandbox.Keeper]. Use [sandbox.List].
-func (b *Backend) Kept(context.Context) (all []sandbox.Kept, err error) {
+func (b keeper) Kept(context.Context) (all []native.Kept, err error) {
 	entries, err := os.ReadDir(b.path(namedDir))
 	for _, entry := range entries {
 		name, shelved := strings.CutPrefix(entry.Name(), ".")
 		if _, err := os.Lstat(b.path(namedDir, name, recordFile)); shelved && err == nil {
 			continue
 		}
-		k := sandbox.Kept{Name: name, InUse: filelock.Held(b.path(locksDir, name))}
+		k := native.Kept{Name: name, InUse: filelock.Held(b.path(locksDir, name))}
 		if k.Record, k.Err = os.ReadFile(b.path(namedDir, entry.Name(), recordFile)); errors.Is(k.Err, fs.ErrNotExist) || !entry.IsDir() {
 			continue
 		}

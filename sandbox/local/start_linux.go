@@ -161,7 +161,7 @@ func (l *launch) handshake() error {
 	if err != nil {
 		return err
 	}
-	l.gate, err = openGate(files[0], files[1], l.spec.Gateway)
+	l.gate, err = openGate(files[0], files[1], l.spec.Gateway())
 	return err
 }
 
