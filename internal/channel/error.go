@@ -11,13 +11,14 @@ var ErrProtocol = errors.New("the sandbox's channel carried nonsense")
 
 // Linux's numbers, which the host's system may not share.
 const (
-	errnoPerm     = 1
-	errnoNoEnt    = 2
-	errnoAgain    = 11
-	errnoNoMemory = 12
-	errnoAccess   = 13
-	errnoExist    = 17
-	errnoNoSpace  = 28
+	errnoPerm         = 1
+	errnoNoEnt        = 2
+	errnoAgain        = 11
+	errnoNoMemory     = 12
+	errnoAccess       = 13
+	errnoExist        = 17
+	errnoNoSpace      = 28
+	errnoNotSupported = 95
 )
 
 const maxErrorText = 4096
@@ -54,6 +55,8 @@ func (e *Error) Is(target error) bool {
 		return target == fs.ErrNotExist
 	case errnoExist:
 		return target == fs.ErrExist
+	case errnoNotSupported:
+		return target == errors.ErrUnsupported
 	}
 	return false
 }

@@ -43,6 +43,8 @@ const (
 	OpPack
 	// OpUnpack: [File] and the tree as Data.
 	OpUnpack
+	// OpKillAll: nothing. A reply once no process of the workload is left.
+	OpKillAll
 )
 
 // Text is a string that JSON carries byte for byte, as Linux's names need.

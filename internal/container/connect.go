@@ -39,6 +39,9 @@ type Options struct {
 // PauseWithSignals freezes the workload and leaves the files usable.
 type Guest struct{ *guestclient.Client }
 
+// EndProcesses returns once no process of the workload is left.
+func (g *Guest) EndProcesses(ctx context.Context) error { return g.KillAll(ctx) }
+
 // Authenticate proves the key to a guest that listens, and checks the guest's. It returns
 // the channel for [Connect]. From then on the guest serves nobody else, and so the
 // connection may also be held for later, up to the guest's waiting time. raw needs no

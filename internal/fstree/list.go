@@ -34,11 +34,14 @@ func list(ctx context.Context, w io.Writer, root stack, stamp stamper, opts Pack
 	defer cancel()
 	l := &lister{packer: newPacker(ctx, NewListingWriter(w), opts), queue: make(chan *batch, 8), spare: make(chan []item, 10), next: &batch{}}
 	var walkErr error
-	go func() {
+	if l.Go == nil {
+		l.Go = func(f func()) { go f() }
+	}
+	l.Go(func() {
 		defer close(l.queue)
 		walkErr = l.walk(root, ".", false)
 		l.flush()
-	}()
+	})
 	for b := range l.queue {
 		<-b.done
 		for i := 0; err == nil && i < len(b.items); i++ {
@@ -93,7 +96,7 @@ func (l *lister) flush() {
 	case l.next.items = <-l.spare:
 	default:
 	}
-	go func() {
+	l.Go(func() {
 		defer close(b.done)
 		for i := range b.items {
 			if it := &b.items[i]; it.in != nil {
@@ -102,7 +105,7 @@ func (l *lister) flush() {
 				it.Path = path
 			}
 		}
-	}()
+	})
 	l.queue <- b
 }
 

@@ -22,6 +22,8 @@ type Live struct {
 	// StrictAtime says that they reach it only through mounts with strictatime. Mapping
 	// a file then changes its access time, which makes stamps possible on tmpfs.
 	StrictAtime bool
+	// Wary gives no stamps while there is a process whose mappings cannot be read.
+	Wary bool
 }
 
 // open opens the layers anew, upper first, so that each listing starts at the beginning.

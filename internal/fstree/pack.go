@@ -20,7 +20,9 @@ type PackOptions struct {
 	Overlay bool
 	// MapOwner, if set, gives the owner to record for the one on disk.
 	MapOwner func(uid, gid uint32) (uint32, uint32)
-	Limits   Limits
+	// Go, if set, starts the goroutines of a listing.
+	Go     func(func())
+	Limits Limits
 }
 
 // Pack writes the folder at path to w as one whole stream, in the order of

@@ -25,7 +25,7 @@ func (l Live) stamper() stamper {
 	var now unix.Timespec // by the clock that the kernel stamps files with
 	var fs unix.Statfs_t
 	err := errors.Join(unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now), unix.Fstatfs(l.Root, &fs))
-	mapped, mapErr := mappedInodes(dir{fd: l.Processes})
+	mapped, mapErr := mappedInodes(dir{fd: l.Processes}, l.Wary)
 	inMemory := fs.Type == unix.TMPFS_MAGIC
 	possible := err == nil && mapErr == nil && (!inMemory || l.StrictAtime)
 	return func(st *status, lower bool) Stamp {
@@ -56,7 +56,7 @@ func settled(ctime, now int64) bool {
 // mappedInodes finds the files that processes share a mapping of. A read-only one
 // counts, since it can be made writable. Devices are not compared, because overlayfs
 // reports two for one file: a false match only costs a read.
-func mappedInodes(proc dir) (map[uint64]bool, error) {
+func mappedInodes(proc dir, wary bool) (map[uint64]bool, error) {
 	proc, err := proc.child(".")
 	if err != nil {
 		return nil, err
@@ -70,7 +70,9 @@ func mappedInodes(proc dir) (map[uint64]bool, error) {
 			continue
 		}
 		fd, err := openat(proc.fd, p.name+"/maps", unix.O_RDONLY, 0)
-		if err != nil { // it has ended, or is another user's
+		if wary && errors.Is(err, os.ErrPermission) {
+			return nil, err
+		} else if err != nil { // it has ended, or is another user's
 			continue
 		}
 		f := os.NewFile(uintptr(fd), "maps")

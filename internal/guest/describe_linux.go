@@ -23,7 +23,11 @@ func (s *server) describe(e channel.Exec) (p workload.Process, err error) {
 	}
 	p = workload.Process{ID: e.ID, Args: e.Args, Dir: string(e.Dir)}
 	var userEnv []string
-	if e.User != "" && e.User != "root" && e.User != "0" {
+	if s.Account != nil {
+		if err := s.Account.admit(e.User); err != nil {
+			return p, err
+		}
+	} else if e.User != "" && e.User != "root" && e.User != "0" {
 		if !s.Range {
 			return p, fmt.Errorf("cannot run as %q: this sandbox has a single user id. See: paddock doctor", e.User)
 		}

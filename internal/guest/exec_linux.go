@@ -27,6 +27,7 @@ func (s *server) exec(stream *channel.Stream, e channel.Exec) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	oomKills, forkRefusals := s.count()
 	child, err := s.Workload.Start(p)
 	ends.closeChild()
 	if err != nil {
@@ -60,7 +61,19 @@ func (s *server) exec(stream *channel.Stream, e channel.Exec) (any, error) {
 	if ends.input != nil && ends.terminal == nil {
 		ends.input.Close()
 	}
-	return s.exitOf(status), nil
+	exit := s.exitOf(status)
+	if exit.Code != 0 {
+		kills, refusals := s.count()
+		exit.OutOfMemory, exit.Crowded = kills > oomKills, exit.Crowded || refusals > forkRefusals
+	}
+	return exit, nil
+}
+
+func (s *server) count() (oomKills, forkRefusals uint64) {
+	if s.Counters == nil {
+		return 0, 0
+	}
+	return s.Counters()
 }
 
 // feed passes on the command's input. A terminal cannot be closed one way, so it

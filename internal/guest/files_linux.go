@@ -32,6 +32,9 @@ func openRegular(name string) (*os.File, error) {
 	if err == nil {
 		err = mustBeRegular("read", name, info)
 	}
+	if err == nil {
+		err = notProc(f)
+	}
 	if err != nil {
 		f.Close()
 		return nil, err
@@ -162,6 +165,9 @@ func listFolder(stream *channel.Stream, r channel.File) (any, error) {
 		return nil, err
 	}
 	defer dir.Close()
+	if err := notProc(dir); err != nil {
+		return nil, err
+	}
 	for {
 		names, err := dir.Readdirnames(256)
 		if errors.Is(err, io.EOF) {

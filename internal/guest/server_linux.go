@@ -7,6 +7,7 @@ import (
 	"os"
 	"sync"
 
+	"github.com/libp2p/go-yamux/v5"
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/internal/channel"
@@ -26,6 +27,15 @@ type Sandbox struct {
 	SystemBelow, WorkspaceBelow *os.File
 	// Inner, if set, runs the commands in the workload's place.
 	Inner *Inner
+
+	// The rest is for a container.
+
+	// Account, if set, is the only user.
+	Account *Account
+	// Counters tells how many processes were killed for want of memory, and how many forks refused.
+	Counters func() (oomKills, forkRefusals uint64)
+	// Gate carries what leaves the sandbox to the host.
+	Gate func(*yamux.Session)
 }
 
 type server struct {
@@ -46,6 +56,9 @@ func Serve(conn net.Conn, box Sandbox) error {
 	session, err := channel.Guest(conn)
 	if err != nil {
 		return err
+	}
+	if box.Gate != nil {
+		go box.Gate(session)
 	}
 	go func() {
 		for {
@@ -107,28 +120,30 @@ func (s *server) dispatch(op channel.Op, r request) (reply any, err error) {
 		return serve(r, func(_ *channel.Stream, c channel.Control) (any, error) { return nil, s.Workload.Kill(c.ID) })
 	case channel.OpPause:
 		return serve(r, func(_ *channel.Stream, pause bool) (any, error) { return nil, s.Workload.Pause(pause) })
+	case channel.OpKillAll:
+		return serve(r, func(*channel.Stream, any) (any, error) { return nil, s.Workload.KillAll() })
 	case channel.OpDial:
 		return serve(r, dial)
 	case channel.OpRead:
-		return serve(r, readFile)
+		return s.serveFile(r, readFile)
 	case channel.OpWrite:
-		return serve(r, writeFile)
+		return s.serveFile(r, writeFile)
 	case channel.OpStat:
-		return serve(r, statFile)
+		return s.serveFile(r, statFile)
 	case channel.OpList:
-		return serve(r, listFolder)
+		return s.serveFile(r, listFolder)
 	case channel.OpMakeDir:
-		return serve(r, makeFolder)
+		return s.serveFile(r, makeFolder)
 	case channel.OpMove:
-		return serve(r, move)
+		return s.serveFile(r, move)
 	case channel.OpRemove:
-		return serve(r, remove)
+		return s.serveFile(r, remove)
 	case channel.OpWatch:
-		return serve(r, watch)
+		return s.serveFile(r, watch)
 	case channel.OpPack:
-		return serve(r, pack)
+		return s.serveFile(r, pack)
 	case channel.OpUnpack:
-		return serve(r, unpack)
+		return s.serveFile(r, unpack)
 	}
 	return s.dispatchSnapshot(op, r)
 }

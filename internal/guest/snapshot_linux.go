@@ -13,6 +13,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/internal/channel"
 	"github.com/paddock-sandbox/paddock/internal/fstree"
+	"github.com/paddock-sandbox/paddock/internal/workload"
 )
 
 const workspace = "/workspace"
@@ -40,9 +41,12 @@ func (s *server) dispatchSnapshot(op channel.Op, r request) (reply any, err erro
 		})
 	case channel.OpRestore:
 		return serve(r, func(stream *channel.Stream, _ any) (any, error) {
-			return nil, fstree.Unpack(context.Background(), stream.Reader(), workspace, fstree.UnpackOptions{
-				Owners: fstree.KeepMappedOwners, KeepSetID: true, SetRoot: true, Limits: unlimited,
-			})
+			opts := fstree.UnpackOptions{Owners: fstree.KeepMappedOwners, KeepSetID: true, SetRoot: true, Limits: unlimited}
+			var tree fstree.Source = fstree.NewReader(stream.Reader(), unlimited)
+			if s.Account != nil {
+				opts.Owners, tree = fstree.IgnoreOwners, adopted{tree}
+			}
+			return nil, fstree.UnpackFrom(context.Background(), tree, workspace, opts)
 		})
 	}
 	return nil, fmt.Errorf("this guest does not know request %d", op)
@@ -50,10 +54,10 @@ func (s *server) dispatchSnapshot(op channel.Op, r request) (reply any, err erro
 
 // withPart reads a part from its layers, and not through their overlay, so that it
 // is plain which files are still those of the snapshot below.
-func (s *server) withPart(p channel.Part, work func(fstree.Live, fstree.PackOptions) error) error {
+func (s *server) withPart(p channel.Part, work func(fstree.Live, fstree.PackOptions) error) (err error) {
 	tree := fstree.Live{
 		Pristine: fstree.Stamp{Inode: p.Inode, ChangeTime: p.ChangeTime}, Processes: s.Workload.Proc(),
-		StrictAtime: strictAtime("/") && strictAtime(workspace),
+		StrictAtime: strictAtime("/") && strictAtime(workspace), Wary: s.Gate != nil,
 	}
 	opts := fstree.PackOptions{Exclude: p.Exclude, Overlay: p.System, Limits: unlimited}
 	from, path, below := unix.AT_FDCWD, workspace, s.WorkspaceBelow
@@ -72,13 +76,22 @@ func (s *server) withPart(p channel.Part, work func(fstree.Live, fstree.PackOpti
 	if below != nil {
 		tree.Below = int(below.Fd())
 	}
-	root, err := openFolder(from, path)
-	if err != nil {
-		return err
+	read := func() error {
+		root, err := openFolder(from, path)
+		if err != nil {
+			return err
+		}
+		defer root.Close()
+		tree.Root = int(root.Fd())
+		return work(tree, opts)
 	}
-	defer root.Close()
-	tree.Root = int(root.Fd())
-	return work(tree, opts)
+	if s.Account == nil {
+		return read()
+	}
+	// The account can lock itself out of a file. No link below the workspace is followed.
+	opts.MapOwner, opts.Go = s.Account.asRoot, func(f func()) { go workload.ReadingAll(f) }
+	workload.ReadingAll(func() { err = read() })
+	return err
 }
 
 func openFolder(from int, path string) (*os.File, error) {

@@ -5,6 +5,8 @@ import (
 	"os"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/paddock-sandbox/paddock/internal/channel"
 	"github.com/paddock-sandbox/paddock/internal/fstree"
 )
@@ -12,6 +14,12 @@ import (
 // A broken stream ends these, so they need no context.
 
 func pack(stream *channel.Stream, r channel.File) (any, error) {
+	if top, err := os.OpenFile(string(r.Path), unix.O_PATH, 0); err == nil {
+		defer top.Close()
+		if err := notProc(top); err != nil {
+			return nil, err
+		}
+	}
 	return nil, fstree.Pack(context.Background(), stream.Writer(), string(r.Path), fstree.PackOptions{})
 }
 

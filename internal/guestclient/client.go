@@ -151,6 +151,9 @@ func (c *Client) PauseWithSignals(ctx context.Context, pause bool) error {
 	return c.call(ctx, channel.OpPause, pause, nil)
 }
 
+// KillAll returns once no process of the workload is left.
+func (c *Client) KillAll(ctx context.Context) error { return c.call(ctx, channel.OpKillAll, nil, nil) }
+
 // Dial implements [sandbox.Dialer].
 func (c *Client) Dial(ctx context.Context, port int) (net.Conn, error) {
 	r, err := c.begin(ctx, channel.OpDial, port)

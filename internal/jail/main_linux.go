@@ -8,6 +8,7 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -31,6 +32,14 @@ func RunIfAsked() {
 		err = runInner()
 	case FilesFlag:
 		err = runChore()
+	case InstallFlag:
+		err = runInstall()
+	case SealFlag:
+		err = runSeal()
+	case StdioFlag:
+		err = runStdio()
+	case ListenFlag:
+		err = runListen()
 	case JanitorFlag:
 		_, _ = io.Copy(io.Discard, os.NewFile(ChannelFD, "channel"))
 		err = cgroup.RemoveAll(os.Args[2:])
@@ -46,7 +55,7 @@ func RunIfAsked() {
 
 // Go runs init functions on the main thread. A guest must stay there.
 func init() {
-	if len(os.Args) > 1 && (os.Args[1] == GuestFlag || os.Args[1] == innerFlag) {
+	if len(os.Args) > 1 && slices.Contains([]string{GuestFlag, innerFlag, StdioFlag, ListenFlag}, os.Args[1]) {
 		runtime.LockOSThread()
 	}
 }

@@ -32,18 +32,20 @@ func setUpNetwork() (listeners []int, err error) {
 	return []int{tcp, udp}, nil
 }
 
+// loopbackIndex is the same in every network namespace.
+const loopbackIndex = 1
+
 func routeAllToLoopback() error {
-	const index = 1 // in every network namespace
-	lo := &netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: index, Name: "lo"}}
+	lo := &netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: loopbackIndex, Name: "lo"}}
 	own := net.ParseIP(Address).To4()
 	return inOrder(
 		func() error { return netlink.LinkSetUp(lo) },
 		func() error {
-			return netlink.AddrAdd(lo, &netlink.Addr{IPNet: &net.IPNet{IP: own, Mask: net.CIDRMask(32, 32)}})
+			return netlink.AddrReplace(lo, &netlink.Addr{IPNet: &net.IPNet{IP: own, Mask: net.CIDRMask(32, 32)}})
 		},
 		func() error {
-			return netlink.RouteAdd(&netlink.Route{
-				LinkIndex: index, Dst: &net.IPNet{IP: net.IPv4zero.To4(), Mask: net.CIDRMask(0, 32)}, Src: own,
+			return netlink.RouteReplace(&netlink.Route{
+				LinkIndex: loopbackIndex, Dst: &net.IPNet{IP: net.IPv4zero.To4(), Mask: net.CIDRMask(0, 32)}, Src: own,
 				Type: unix.RTN_LOCAL, Scope: netlink.SCOPE_HOST, Table: unix.RT_TABLE_LOCAL,
 			})
 		},
@@ -71,7 +73,7 @@ func redirect() error {
 	if err != nil {
 		return err
 	}
-	table := conn.AddTable(&nftables.Table{Family: nftables.TableFamilyIPv4, Name: "paddock"})
+	table := replaceTable(conn, &nftables.Table{Family: nftables.TableFamilyIPv4, Name: "paddock"})
 	chain := conn.AddChain(&nftables.Chain{
 		Name: "output", Table: table, Type: nftables.ChainTypeNAT, Hooknum: nftables.ChainHookOutput, Priority: nftables.ChainPriorityNATDest,
 	})

@@ -1,6 +1,7 @@
 // Package jail turns a process that the local back end started in new namespaces
 // into a sandbox's guest. It also holds the two helpers of that back end: the one
-// that handles files under a sandbox's user ids, and the janitor.
+// that handles files under a sandbox's user ids, and the janitor. And it does the
+// same for a container's first process, whose host is package container.
 package jail
 
 import "github.com/paddock-sandbox/paddock/internal/channel"

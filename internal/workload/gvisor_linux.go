@@ -44,15 +44,10 @@ func (w *Workload) ConfineRunsc(enter func() error) error {
 // own reaper. Without a range of ids, commands cannot leave root's, which
 // makes the limit on one user's processes a limit on all.
 func NewInGVisor(processes int, hasRange bool) (*Workload, error) {
-	w, err := New(Options{Processes: processes, inGVisor: true})
+	w, err := newShared(processes)
 	if err != nil {
 		return nil, err
 	}
-	if w.proc, err = unix.Open("/proc", unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0); err != nil {
-		return nil, os.NewSyscallError("open /proc", err)
-	}
-	w.forked = make(chan struct{}, 1)
-	go w.collect()
 	return w, w.onThread(func() error {
 		if err := unix.Unshare(unix.CLONE_FS); err != nil {
 			return os.NewSyscallError("unshare", err)
@@ -64,8 +59,22 @@ func NewInGVisor(processes int, hasRange bool) (*Workload, error) {
 		if err := dropPrivileges(capabilities); err != nil {
 			return err
 		}
-		return errors.Join(confine.Thread(gVisorFilter()), enforce(filter(processes != 0)))
+		return errors.Join(confine.Thread(sharedFilter()), enforce(filter(processes != 0)))
 	})
+}
+
+// newShared is [New] for a guest that is process 1 of the workload's pid namespace.
+func newShared(processes int) (*Workload, error) {
+	w, err := New(Options{Processes: processes, shared: true})
+	if err != nil {
+		return nil, err
+	}
+	if w.proc, err = unix.Open("/proc", unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0); err != nil {
+		return nil, os.NewSyscallError("open /proc", err)
+	}
+	w.forked = make(chan struct{}, 1)
+	go w.collect()
+	return w, nil
 }
 
 // askDirectly does the reaper's work, for a guest that shares the workload's pid namespace.
@@ -75,12 +84,15 @@ func askDirectly(pid, signal int) (uint64, error) {
 	}
 	var limit unix.Rlimit
 	err := unix.Prlimit(pid, unix.RLIMIT_RSS, nil, &limit)
+	if errors.Is(err, unix.EPERM) {
+		return markFromProc(pid)
+	}
 	return limit.Cur, err
 }
 
-// gVisorFilter makes up for two things that gVisor lacks: a limit on user namespaces,
-// and the protection of process 1 from signals.
-func gVisorFilter() block {
+// sharedFilter makes up for two things that gVisor lacks, and a container may: a limit
+// on user namespaces, and the protection of process 1 from signals.
+func sharedFilter() block {
 	signals := is(unix.SYS_KILL, unix.SYS_TKILL, unix.SYS_TGKILL, unix.SYS_RT_SIGQUEUEINFO, unix.SYS_RT_TGSIGQUEUEINFO)
 	return join(
 		block{bpf.LoadAbsolute{Off: 0, Size: 4}}, // the call's number

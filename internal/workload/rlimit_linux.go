@@ -37,15 +37,13 @@ func (w *Workload) limitResources() error {
 		// Unlike 0, a limit of 1 also keeps a crash from starting the host's core handler.
 		{unix.RLIMIT_CORE, 1},
 	} {
-		if w.options.inGVisor && l.resource != unix.RLIMIT_CORE {
-			continue // it refuses most others
-		}
 		var old syscall.Rlimit
-		if err := syscall.Getrlimit(l.resource, &old); err != nil {
-			return fmt.Errorf("read resource limit %d: %w", l.resource, err)
+		err := syscall.Getrlimit(l.resource, &old)
+		if limit := min(l.limit, old.Max); err == nil {
+			err = syscall.Setrlimit(l.resource, &syscall.Rlimit{Cur: limit, Max: limit})
 		}
-		limit := min(l.limit, old.Max)
-		if err := syscall.Setrlimit(l.resource, &syscall.Rlimit{Cur: limit, Max: limit}); err != nil {
+		// Linux lets any limit be lowered, but gVisor refuses most.
+		if err != nil && (!w.options.shared || l.resource == unix.RLIMIT_CORE) {
 			return fmt.Errorf("set resource limit %d: %w", l.resource, err)
 		}
 	}
@@ -66,9 +64,13 @@ func (w *Workload) mark(id uint32) (restore func(), err error) {
 	if w.options.Processes == 0 {
 		return restore, nil
 	}
+	allowed := w.options.Processes
+	if w.user == nil { // the guest has the same user
+		allowed += guestThreads
+	}
 	var old unix.Rlimit
 	if err = unix.Getrlimit(unix.RLIMIT_NPROC, &old); err == nil {
-		err = unix.Setrlimit(unix.RLIMIT_NPROC, &unix.Rlimit{Cur: min(uint64(w.options.Processes+guestThreads), old.Max), Max: old.Max})
+		err = unix.Setrlimit(unix.RLIMIT_NPROC, &unix.Rlimit{Cur: min(uint64(allowed), old.Max), Max: old.Max})
 	}
 	if err != nil {
 		return nil, fmt.Errorf("limit the command's processes: %w", err)

@@ -191,9 +191,9 @@ func (w *Workload) isRemnant(pid int) bool {
 // lastPID changes with every fork: it is the number last given out in the guest's
 // pid namespace, which contains the workload's.
 func (w *Workload) lastPID() string {
-	if w.options.inGVisor {
-		return "" // it does not tell
-	}
 	text := w.readProc("loadavg")
-	return string(text[bytes.LastIndexByte(text, ' ')+1:])
+	if last := string(text[bytes.LastIndexByte(text, ' ')+1:]); last != "0\n" { // gVisor does not tell
+		return last
+	}
+	return ""
 }

@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -22,19 +23,23 @@ type Options struct {
 	// Processes, if set, is enforced with RLIMIT_NPROC.
 	Processes int
 
-	inGVisor bool
+	// shared says that the guest is in the workload's pid namespace, and the kernel may be gVisor.
+	shared bool
 }
 
 // Workload is the set of a sandbox's processes.
 type Workload struct {
 	options Options
 	jobs    chan func()
-	reaper  *reaper // nil in gVisor
+	reaper  *reaper // nil if the guest shares the pid namespace
 	proc    int     // the folder of its proc file system
 	// pidNamespace is open until the thread that forks has entered it.
 	pidNamespace int
 	// rss is the guest's own RLIMIT_RSS, below which the marks of commands lie.
 	rss unix.Rlimit
+	// user and oomScore are set in a container.
+	user     *syscall.Credential
+	oomScore *oomScore
 
 	// forking is held while a child has its marks but has not yet executed.
 	forking  sync.Mutex
@@ -103,7 +108,7 @@ type Process struct {
 	Files     [3]uintptr
 	// Terminal makes its standard input the controlling terminal.
 	Terminal bool
-	// User is nil for the sandbox's root.
+	// User is nil for the sandbox's own: root, or that of [NewInContainer].
 	User *syscall.Credential
 }
 
@@ -118,7 +123,7 @@ type Child struct {
 // Start runs a command in a session of its own.
 func (w *Workload) Start(p Process) (*Child, error) {
 	attr := &syscall.ProcAttr{Env: p.Env, Files: p.Files[:], Sys: &syscall.SysProcAttr{
-		Setsid: true, Setctty: p.Terminal, Credential: p.User,
+		Setsid: true, Setctty: p.Terminal, Credential: cmp.Or(p.User, w.user),
 		UseCgroupFD: w.options.Cgroup != 0, CgroupFD: w.options.Cgroup,
 	}}
 	w.forking.Lock()
@@ -128,6 +133,11 @@ func (w *Workload) Start(p Process) (*Child, error) {
 		return nil, err
 	}
 	defer restore()
+	lower, err := w.oomScore.raise()
+	if err != nil {
+		return nil, err
+	}
+	defer lower()
 	defer w.guardStart(p.ID)()
 	exit := make(chan syscall.WaitStatus, 1)
 	child := &Child{w: w, Exit: exit}

@@ -5,14 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/netip"
 	"os"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/paddock-sandbox/paddock/egress"
 	"github.com/paddock-sandbox/paddock/internal/channel"
+	"github.com/paddock-sandbox/paddock/internal/jail"
 )
 
 // gate carries what a sandbox sends to its gateway. Its sockets were made in the
@@ -62,29 +60,12 @@ func (g *gate) serveConnections(gateway *egress.Gateway) {
 			}
 			return
 		}
-		if dst, err := originalDestination(conn); err == nil {
+		if dst, err := jail.OriginalDestination(conn); err == nil {
 			go gateway.ServeConn(conn, dst)
 		} else {
 			_ = conn.Close()
 		}
 	}
-}
-
-// originalDestination is where the connection went before it was redirected.
-func originalDestination(conn *net.TCPConn) (dst netip.AddrPort, err error) {
-	raw, err := conn.SyscallConn()
-	if err != nil {
-		return dst, err
-	}
-	controlErr := raw.Control(func(fd uintptr) {
-		// This getter happens to have room for a struct sockaddr_in.
-		var address *unix.IPv6Mreq
-		if address, err = unix.GetsockoptIPv6Mreq(int(fd), unix.SOL_IP, unix.SO_ORIGINAL_DST); err == nil {
-			b := address.Multiaddr
-			dst = netip.AddrPortFrom(netip.AddrFrom4([4]byte(b[4:8])), uint16(b[2])<<8|uint16(b[3]))
-		}
-	})
-	return dst, errors.Join(controlErr, err)
 }
 
 // serveQueries answers one at a time, since the gateway never waits on the network for one.
