@@ -73,8 +73,9 @@ type secured struct {
 // call. conn needs no deadlines, but closing it must wake its reader and its writer. It
 // is closed after an error, and by the guest's Close.
 func Connect(ctx context.Context, conn io.ReadWriteCloser, spec sandbox.Spec, opts Options) (*Guest, error) {
+	gateway := spec.Gateway()
 	plan := jail.ContainerPlan{
-		Root: opts.Root, Home: spec.Home, CA: spec.Gateway.CACertificate(), Processes: opts.Processes, Silence: opts.Silence,
+		Root: opts.Root, Home: spec.Home, CA: gateway.CACertificate(), Processes: opts.Processes, Silence: opts.Silence,
 	}
 	if err := talk(ctx, conn, func() error { return handshake(channel.NewFrames(conn), plan) }); err != nil {
 		return nil, fmt.Errorf("start the guest: %w", err)
@@ -83,7 +84,7 @@ func Connect(ctx context.Context, conn io.ReadWriteCloser, spec sandbox.Spec, op
 	if err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
-	go serveGate(session, spec.Gateway)
+	go serveGate(session, gateway)
 	if opts.Silence != 0 {
 		go keepAlive(session, opts.Silence/8)
 	}
