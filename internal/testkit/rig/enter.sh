@@ -3,8 +3,10 @@ set -eu
 dir=$PADDOCK_RIG
 ip link set lo up
 echo rig >/proc/sys/kernel/hostname
+echo 0 >/proc/sys/net/ipv6/conf/default/accept_dad
 ip link add cni0 type bridge
 ip address add 198.18.0.1/24 dev cni0
+ip address add 2001:db8::1/64 dev cni0 nodad
 ip link set cni0 up
 
 mkdir "$dir/sys"

@@ -27,7 +27,8 @@ users: [{name: admin, user: {token: "$token"}}]
 END
 cat >cni/10-rig.conflist <<END
 {"cniVersion": "1.0.0", "name": "rig", "plugins": [{"type": "bridge", "bridge": "cni0", "isGateway": true,
-  "ipam": {"type": "host-local", "subnet": "198.18.0.0/24", "routes": [{"dst": "0.0.0.0/0"}]}}]}
+  "ipam": {"type": "host-local", "ranges": [[{"subnet": "198.18.0.0/24"}], [{"subnet": "2001:db8::/64"}]],
+    "routes": [{"dst": "0.0.0.0/0"}, {"dst": "::/0"}]}}]}
 END
 cat >containerd.toml <<END
 version = 2
@@ -41,6 +42,13 @@ root = "$dir/containerd"
   bin_dir = "$1"
   conf_dir = "$dir/cni"
 END
+if command -v containerd-shim-runsc-v1 >/dev/null; then
+  cat >>containerd.toml <<END
+[plugins."io.containerd.grpc.v1.cri".containerd.runtimes]
+  runc.runtime_type = "io.containerd.runc.v2"
+  runsc.runtime_type = "io.containerd.runsc.v1"
+END
+fi
 cat >kubelet.yaml <<END
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
@@ -57,6 +65,7 @@ maxOpenFiles: $(ulimit -Hn)
 failSwapOn: false
 makeIPTablesUtilChains: false
 volumePluginDir: $dir/plugins
+volumeStatsAggPeriod: 1s
 imageGCHighThresholdPercent: 100
 evictionHard: {memory.available: 100Mi}
 END

@@ -23,8 +23,11 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/testkit"
 )
 
-// NodeIP is the address at which pods reach servers that a test starts.
-const NodeIP = "198.18.0.1"
+// The addresses at which pods reach servers that a test starts.
+const (
+	NodeIP   = "198.18.0.1"
+	NodeIPv6 = "2001:db8::1"
+)
 
 var (
 	//go:embed keep.sh
