@@ -36,15 +36,15 @@ type NewKey struct {
 
 // Quotas bound a tenant.
 type Quotas struct {
-	Sandboxes         int `json:"sandboxes,omitempty" minimum:"0" doc:"Sandboxes in any state."`
-	LiveSandboxes     int `json:"liveSandboxes,omitempty" minimum:"0" doc:"Sandboxes that hold processes, on each server."`
-	Snapshots         int `json:"snapshots,omitempty" minimum:"0" doc:"Snapshots that were asked for or imported."`
-	Runs              int `json:"runs,omitempty" minimum:"0" doc:"Scripts in progress, on each server."`
-	PausedRuns        int `json:"pausedRuns,omitempty" minimum:"0"`
-	Secrets           int `json:"secrets,omitempty" minimum:"0"`
-	Keys              int `json:"keys,omitempty" minimum:"0"`
-	Requests          int `json:"requests,omitempty" minimum:"0" doc:"Requests in progress, streams included, on each server."`
-	RequestsPerSecond int `json:"requestsPerSecond,omitempty" minimum:"0" doc:"On each server."`
+	Sandboxes         int `json:"sandboxes,omitempty" minimum:"1" doc:"Sandboxes in any state."`
+	LiveSandboxes     int `json:"liveSandboxes,omitempty" minimum:"1" doc:"Sandboxes that hold processes, on each server."`
+	Snapshots         int `json:"snapshots,omitempty" minimum:"1" doc:"Snapshots that were asked for or imported."`
+	Runs              int `json:"runs,omitempty" minimum:"1" doc:"Scripts in progress, on each server."`
+	PausedRuns        int `json:"pausedRuns,omitempty" minimum:"1"`
+	Secrets           int `json:"secrets,omitempty" minimum:"1"`
+	Keys              int `json:"keys,omitempty" minimum:"1"`
+	Requests          int `json:"requests,omitempty" minimum:"1" doc:"Requests in progress, streams included, for each role and on each server."`
+	RequestsPerSecond int `json:"requestsPerSecond,omitempty" minimum:"1" doc:"For each role, and on each server."`
 }
 
 // Tenant describes a tenant.

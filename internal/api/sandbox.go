@@ -92,7 +92,7 @@ type Policy struct {
 // Port is a way to a sandbox's HTTP port.
 type Port struct {
 	Port int    `json:"port"`
-	URL  string `json:"url" doc:"Whoever has it can reach that port, for as long as the sandbox lasts."`
+	URL  string `json:"url" doc:"Whoever has it can reach that port, until the sandbox's tokens are revoked."`
 }
 
 // Snapshot describes a snapshot.

@@ -46,7 +46,7 @@ func (o *serveOptions) serve(ctx context.Context, c server.Config) (err error) {
 	if err != nil {
 		return err
 	}
-	defer listener.Close()
+	defer listener.Close() //nolint:errcheck // Serve has closed it, unless the start failed.
 	at := listener.Addr().(*net.TCPAddr)
 	scheme := "http"
 	if o.certificate != "" {
@@ -67,7 +67,7 @@ func (o *serveOptions) serve(ctx context.Context, c server.Config) (err error) {
 		if c.Replica.Listener, err = net.Listen("tcp", o.replica); err != nil {
 			return fmt.Errorf("--replica: %w", err)
 		}
-		defer c.Replica.Listener.Close()
+		defer c.Replica.Listener.Close() //nolint:errcheck // As above.
 	}
 	c.Replica.Logger, c.Replica.Expelled = c.Logger, func() {
 		c.Logger.Error("the other replicas took this one for dead, and now have its sandboxes")

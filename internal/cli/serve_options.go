@@ -68,14 +68,14 @@ func (o *serveOptions) addFlags(cmd *cobra.Command) {
 }
 
 var (
-	nameAndValue = regexp.MustCompile(`^([A-Za-z0-9][A-Za-z0-9._-]{0,99})=(.+)$`)
-	keyText      = regexp.MustCompile(`^[A-Za-z0-9._~+-]{0,512}$`)
+	nameAndValue = regexp.MustCompile(`^([A-Za-z0-9][A-Za-z0-9._-]*)=(.+)$`)
+	keyText      = regexp.MustCompile(`^[A-Za-z0-9._~+-]*$`)
 )
 
 func (o *serveOptions) config(ctx context.Context) (c server.Config, err error) {
 	c = o.server
 	c.FirstKey, c.Postgres = os.Getenv("PADDOCK_API_KEY"), cmp.Or(c.Postgres, os.Getenv("PADDOCK_DATABASE"))
-	if !keyText.MatchString(c.FirstKey) {
+	if len(c.FirstKey) > 512 || !keyText.MatchString(c.FirstKey) {
 		return c, errors.New("PADDOCK_API_KEY must be up to 512 letters, digits and characters of ._~+-")
 	} else if c.Grace < 0 || c.Frozen <= 0 || !(c.Limits.CPUs >= 0) || c.Limits.Processes < 0 {
 		return c, errors.New("--grace, --keep-paused, --cpus and --processes take a value above 0")

@@ -106,8 +106,11 @@ func TestQuotasAndRate(t *testing.T) {
 	c.Refused(t, api.Quota, "2 sandboxes", "POST /v1/sandboxes", nil)
 
 	s.SetQuotas(t, c, api.Quotas{Requests: 1})
-	stream := c.Open(t, "POST "+two+"/commands?stream=true", api.Command{Shell: "echo up; sleep 600"})
-	c.Refused(t, api.Quota, "in progress", "GET /v1/me", nil)
+	agent := c.As(t, api.Agent)
+	stream := agent.Open(t, "POST "+two+"/commands?stream=true", api.Command{Shell: "echo up; sleep 600"})
+	agent.Refused(t, api.Quota, "in progress", "GET /v1/me", nil)
+	servertest.Call[any](t, c, "DELETE "+two, nil) // An agent cannot lock its admin out.
+	s.Refused(t, api.Invalid, "sandboxes", "PUT /v1/tenants/default/quotas", `{"sandboxes":0}`)
 	_ = stream.Body.Close()
 
 	s.SetQuotas(t, other, api.Quotas{RequestsPerSecond: 1})
@@ -152,6 +155,8 @@ func TestBadRequestsAreExplained(t *testing.T) {
 	c.Refused(t, api.NotFound, "no sandbox", "GET /v1/sandboxes/a%00b", nil)
 	c.Refused(t, api.NotFound, "no such route", "GET /v1/nothing", nil)
 	want(t, "Allow", c.Do(t, "PUT /v1/sandboxes", nil).Header.Get("Allow"), "GET, POST")
+	c.Refused(t, api.Invalid, "not a cursor", "GET /v1/sandboxes?cursor=x", nil)
+	c.Refused(t, api.TooLarge, "values", "POST /v1/sandboxes", `{"manifest":[`+strings.Repeat("{},", 1<<20)+`0]}`)
 	big := strings.Repeat(" ", 64<<10+1)
 	c.Refused(t, api.TooLarge, "65536 bytes", "POST /v1/keys", big)
 	c.Refused(t, api.TooLarge, "65536 bytes", "POST /v1/keys", io.MultiReader(strings.NewReader(big))) // of unknown length

@@ -172,9 +172,10 @@ func (s *Server) assemble(ctx context.Context) error {
 
 	mux := http.NewServeMux()
 	s.api = route.New(mux, s.gate)
-	for _, part := range []interface{ Routes(*route.API) }{scripts, approvals, sandboxes, proxy, vault, log, s.gate, observer} {
+	for _, part := range []interface{ Routes(*route.API) }{scripts, approvals, sandboxes, vault, log, s.gate, observer} {
 		part.Routes(s.api)
 	}
+	proxy.Routes(s.api, log)
 	workspace.Routes(s.api, sandboxes)
 	e2b.Mount(mux, s.gate, sandboxes, proxy, snapshots.Routes(s.api, sandboxes, log))
 	console.Mount(mux)

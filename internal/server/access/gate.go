@@ -35,7 +35,12 @@ type knownKey struct {
 }
 
 type tenant struct {
-	quotas   atomic.Pointer[api.Quotas]
+	quotas atomic.Pointer[api.Quotas]
+	// Each role has its own allowance, so that agents cannot keep anyone from stopping them.
+	roles map[api.Role]*allowance
+}
+
+type allowance struct {
 	rate     *rate.Limiter
 	requests atomic.Int64
 }
@@ -89,8 +94,10 @@ func (g *Gate) reload(ctx context.Context) error {
 		q, err := parseQuotas(stored)
 		if t, ok := g.tenants.Load(name); ok && err == nil {
 			t.(*tenant).quotas.Store(&q)
-			t.(*tenant).rate.SetLimit(rate.Limit(q.RequestsPerSecond))
-			t.(*tenant).rate.SetBurst(q.RequestsPerSecond)
+			for _, a := range t.(*tenant).roles {
+				a.rate.SetLimit(rate.Limit(q.RequestsPerSecond))
+				a.rate.SetBurst(q.RequestsPerSecond)
+			}
 		}
 		return err
 	}, `SELECT name, quotas FROM paddock_tenants`)
@@ -133,7 +140,10 @@ func (g *Gate) tenant(ctx context.Context, name string) (*tenant, error) {
 		if err != nil {
 			return nil, err
 		}
-		fresh := &tenant{rate: rate.NewLimiter(rate.Limit(q.RequestsPerSecond), q.RequestsPerSecond)}
+		fresh := &tenant{roles: map[api.Role]*allowance{}}
+		for _, role := range route.AnyKey {
+			fresh.roles[role] = &allowance{rate: rate.NewLimiter(rate.Limit(q.RequestsPerSecond), q.RequestsPerSecond)}
+		}
 		fresh.quotas.Store(&q)
 		t, _ = g.tenants.LoadOrStore(name, fresh)
 	}
@@ -151,15 +161,20 @@ func (g *Gate) Quotas(ctx context.Context, tenant string) (api.Quotas, error) {
 
 // AdmitTenant implements [route.Gate].
 func (g *Gate) AdmitTenant(ctx context.Context, tenant string) (api.Quotas, func(), error) {
+	return g.admit(ctx, tenant, api.Agent)
+}
+
+func (g *Gate) admit(ctx context.Context, tenant string, role api.Role) (api.Quotas, func(), error) {
 	t, err := g.tenant(ctx, tenant)
 	if err != nil {
 		return api.Quotas{}, nil, err
 	}
-	q, done := *t.quotas.Load(), func() { t.requests.Add(-1) }
-	if t.requests.Add(1) > int64(q.Requests) {
+	a := t.roles[role]
+	q, done := *t.quotas.Load(), func() { a.requests.Add(-1) }
+	if a.requests.Add(1) > int64(q.Requests) {
 		done()
 		return q, nil, api.Quota.Errorf("the tenant has %d requests in progress, which is its quota", q.Requests)
-	} else if !t.rate.Allow() {
+	} else if !a.rate.Allow() {
 		done()
 		return q, nil, api.RateLimited.Errorf("the tenant may make %d requests a second", q.RequestsPerSecond)
 	}
@@ -172,7 +187,7 @@ func (g *Gate) Admit(ctx context.Context, key string) (context.Context, route.Ca
 	if err != nil {
 		return nil, route.Caller{}, nil, err
 	}
-	quotas, done, err := g.AdmitTenant(ctx, k.Tenant)
+	quotas, done, err := g.admit(ctx, k.Tenant, k.Role)
 	if err != nil {
 		return nil, route.Caller{}, nil, err
 	}

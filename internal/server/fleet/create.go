@@ -6,12 +6,13 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
+	"os"
 	"regexp"
-	"strings"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/egress"
 	"github.com/paddock-sandbox/paddock/internal/api"
+	"github.com/paddock-sandbox/paddock/internal/manifest"
 	"github.com/paddock-sandbox/paddock/internal/server/route"
 	"github.com/paddock-sandbox/paddock/internal/server/state"
 	"github.com/paddock-sandbox/paddock/sandbox"
@@ -88,6 +89,8 @@ func (s *Spec) check() error {
 		}
 	}
 	switch {
+	case s.From != "" && checkSnapshot(s.From) != nil:
+		return checkSnapshot(s.From)
 	case len(s.Key) > 200 || !keyForm.MatchString(s.Key):
 		return api.Invalid.Errorf("an idempotency key is up to 200 printable ASCII characters")
 	case size(s.Metadata) > maxMetadata:
@@ -130,21 +133,22 @@ func (f *Fleet) Create(ctx context.Context, by route.Caller, s Spec) (Info, erro
 // takes Name, Metadata, Timeout and Idempotency from s.
 func (f *Fleet) Fork(ctx context.Context, by route.Caller, ref string, s Spec) (Info, error) {
 	return f.once(ctx, by.Tenant, s.Idempotency, func() (Info, error) {
-		parent, err := f.with(ctx, by.Tenant, ref, func(e *entry) error {
-			l := e.live.Load()
-			if l == nil {
-				if err := f.wake(ctx, e); err != nil {
-					return err
-				}
-				l = e.live.Load()
+		var l *Live
+		parent, err := f.with(ctx, by.Tenant, ref, func(e *entry) (err error) {
+			if e.live.Load() == nil {
+				err = f.wake(ctx, e)
 			}
-			snap, err := l.Checkpoint(ctx)
-			s.From = snap.ID
-			return f.Explain(err)
+			l = e.live.Load()
+			return err
 		})
 		if err != nil {
 			return Info{}, err
 		}
+		snap, err := l.Checkpoint(ctx) // outside the turn, since it waits for writes
+		if err != nil {
+			return Info{}, f.Explain(err)
+		}
+		s.From = snap.ID
 		d := parent.detail
 		s.Env, s.Limits, s.Network, s.OnExpiry, s.Extra = d.Env, d.Asked, parent.Network(), d.OnExpiry, d.Extra
 		s.Image, s.Home, s.Manifest, s.Timeout = d.Image, d.Home, nil, cmp.Or(s.Timeout, time.Duration(d.TimeoutMS)*time.Millisecond)
@@ -205,17 +209,14 @@ func (f *Fleet) create(ctx context.Context, by route.Caller, s Spec) (_ Info, er
 	if s.Policy.IsZero() { // or a snapshot's would apply
 		s.Policy = egress.DenyAll()
 	}
-	image, offered := f.c.Images[cmp.Or(s.Image, DefaultImage)]
-	if !offered && s.Image != "" && s.Image != DefaultImage {
-		return Info{}, api.Invalid.Errorf("this server offers no image %.80q, only: %s", s.Image, strings.Join(f.Images(), ", "))
-	} else if s.From != "" && s.Image == "" {
-		image = ""
+	image, err := f.chooseImage(ctx, by.Tenant, &s)
+	if err != nil {
+		return Info{}, err
 	}
 	i := Info{Tenant: by.Tenant, Sandbox: api.Sandbox{ID: state.NewID(10), Name: s.Name, State: api.Running}, detail: detail{
-		Seed: make([]byte, 32), Digest: s.Digest, Image: s.Image, Home: s.Home, Env: s.Env, Metadata: s.Metadata, Policy: s.Policy, Secrets: s.Secrets,
+		Seed: newSeed(), Digest: s.Digest, Image: s.Image, Home: s.Home, Env: s.Env, Metadata: s.Metadata, Policy: s.Policy, Secrets: s.Secrets,
 		TimeoutMS: s.Timeout.Milliseconds(), OnExpiry: cmp.Or(s.OnExpiry, api.ExpiryPause), Extra: s.Extra, Source: s.Source,
 	}}
-	rand.Read(i.detail.Seed)
 	if i.detail.Asked, err = f.within(s.Limits); err != nil {
 		return Info{}, err
 	}
@@ -227,7 +228,16 @@ func (f *Fleet) create(ctx context.Context, by route.Caller, s Spec) (_ Info, er
 		return Info{}, err
 	}
 	defer f.unlock(e)
-	// The row comes last. Without it, what a crash leaves is removed at the next start.
+	if s.Manifest != nil { // It reaches the network, whether or not a sandbox comes of it.
+		if err := f.c.Audit.Record(by, "sandbox.manifest", i.ID, map[string]any{"setup": setupOf(s.Manifest)}); err != nil {
+			return Info{}, err
+		}
+	}
+	// The row comes last, so that one durable write is enough.
+	if err := os.WriteFile(f.unfinished(i.StoreName()), nil, 0o600); err != nil {
+		return Info{}, err
+	}
+	defer os.Remove(f.unfinished(i.StoreName()))
 	l, err := f.start(ctx, &i, sandbox.Config{Image: image, From: s.From, Manifest: s.Manifest})
 	if err != nil {
 		return Info{}, err
@@ -245,6 +255,20 @@ func (f *Fleet) create(ctx context.Context, by route.Caller, s Spec) (_ Info, er
 	e.row.Store(&i)
 	f.adopt(e, l)
 	return i, nil
+}
+
+// setupOf describes a manifest's setups, without the values of their policies' headers.
+func setupOf(m *sandbox.Manifest) (all []any) {
+	for _, setup := range (*manifest.Manifest)(m).Setup() {
+		all = append(all, map[string]any{"commands": setup.Commands, "policy": setup.Policy.Redacted()})
+	}
+	return all
+}
+
+func newSeed() []byte {
+	seed := make([]byte, 32)
+	rand.Read(seed)
+	return seed
 }
 
 func (f *Fleet) insert(ctx context.Context, by route.Caller, i Info, s Spec) error {

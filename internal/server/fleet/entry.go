@@ -17,8 +17,12 @@ type entry struct {
 	turn  chan struct{}
 	users int // guarded by the fleet's mu
 
-	row  atomic.Pointer[Info]
-	live atomic.Pointer[Live]
+	// network is held to change the firewall, and to let go of the sandbox.
+	network sync.Mutex
+	// saving is held to change the row, which a new policy does without the turn.
+	saving sync.Mutex
+	row    atomic.Pointer[Info]
+	live   atomic.Pointer[Live]
 }
 
 func (e *entry) info() Info { return *e.row.Load() }
@@ -28,10 +32,10 @@ func (e *entry) info() Info { return *e.row.Load() }
 type Live struct {
 	*sandbox.Sandbox
 	entry *entry
-	// frozenAt is when it was last paused, in Unix milliseconds.
+	// frozen says that the fleet has paused it, and frozenAt when, in Unix milliseconds.
+	// The Sandbox also counts as paused during each snapshot.
+	frozen   atomic.Bool
 	frozenAt atomic.Int64
-	// network is held to change the firewall.
-	network sync.Mutex
 	// secretsVersion is that of the secrets that it was opened with.
 	secretsVersion int64
 	attached       sync.Map

@@ -66,6 +66,7 @@ type Fleet struct {
 
 	// secretsVersion rises whenever any tenant's secrets change.
 	secretsVersion atomic.Int64
+	starts         sync.Map // of *starting
 	running        singleflight.Group
 
 	mu      sync.Mutex
@@ -87,7 +88,7 @@ func Open(ctx context.Context, st *state.State, c Config) (_ *Fleet, err error) 
 		return nil, err
 	}
 	f.life, f.end = context.WithCancelCause(context.Background())
-	if err := errors.Join(f.free(ctx), f.removeOrphans(ctx)); err != nil {
+	if err := errors.Join(f.free(ctx), f.removeUnfinished(ctx)); err != nil {
 		return nil, err
 	}
 	f.working.Go(f.keep)
@@ -126,13 +127,6 @@ func (f *Fleet) Store(tenant string) (*snapshot.Store, error) {
 		f.stores[tenant] = store
 	}
 	return f.stores[tenant], nil
-}
-
-// Images lists the names of the images, sorted.
-func (f *Fleet) Images() []string {
-	names := slices.AppendSeq([]string{DefaultImage}, maps.Keys(f.c.Images))
-	slices.Sort(names)
-	return slices.Compact(names)
 }
 
 // Awake returns the sandboxes that hold processes here, of every tenant.

@@ -3,45 +3,20 @@ package fleet
 import (
 	"context"
 	"errors"
-	"maps"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/api"
 	"github.com/paddock-sandbox/paddock/internal/server/route"
 	"github.com/paddock-sandbox/paddock/internal/server/state"
-	"github.com/paddock-sandbox/paddock/internal/snapstore"
-	"github.com/paddock-sandbox/paddock/sandbox"
 )
 
 const (
 	sweepEvery = 250 * time.Millisecond
 	tidyEvery  = time.Minute
-	// retryAfter is when the files of a deleted sandbox are removed again, if any are left.
-	retryAfter = time.Minute
+	// retryAfter is when an expiry or a removal that failed is tried again.
+	retryAfter = 10 * time.Second
 )
-
-// removeOrphans deletes the files that have no row: those of a creation that a crash cut
-// short, and this replica's copy of a sandbox that another has deleted.
-func (f *Fleet) removeOrphans(ctx context.Context) error {
-	kept, err := sandbox.List(ctx, f.c.Backend)
-	for _, sb := range kept {
-		i := Info{Sandbox: api.Sandbox{ID: SandboxOf(sb.Name)}}
-		if i.Tenant, _, _ = strings.Cut(sb.Name, "."); i.ID == "" || sb.InUse {
-			continue
-		}
-		e, err := f.lock(ctx, i.ID)
-		if err != nil {
-			return err
-		}
-		if errors.Is(f.state.Get(ctx, []any{new(int)}, `SELECT 1 FROM paddock_sandboxes WHERE id = $1`, i.ID), state.ErrNoRows) {
-			f.logged("remove the files of a sandbox that does not exist", i.ID, f.remove(ctx, i))
-		}
-		f.unlock(e)
-	}
-	return err
-}
 
 // keep does what is due, until the fleet closes.
 func (f *Fleet) keep() {
@@ -54,7 +29,7 @@ func (f *Fleet) keep() {
 		case <-f.life.Done():
 			return
 		case <-tidy.C:
-			f.working.Go(f.collect)
+			f.working.Go(f.tidy)
 		case now := <-sweep.C:
 			once := func(id string, work func()) {
 				if _, busy := expiring.LoadOrStore(id, nil); !busy {
@@ -70,7 +45,15 @@ func (f *Fleet) keep() {
 				_ = f.free(f.life) // The replica's own beat reports the database.
 			}
 			for _, id := range f.due(now) {
-				once(id, func() { f.logged("expire a sandbox", id, f.expire(id)) })
+				once(id, func() {
+					if err := f.expire(id); err != nil && f.life.Err() == nil {
+						f.logged("expire a sandbox", id, err)
+						select {
+						case <-time.After(retryAfter):
+						case <-f.life.Done():
+						}
+					}
+				})
 			}
 			before := now.Add(-f.c.Frozen)
 			for _, l := range f.Awake() {
@@ -86,7 +69,7 @@ func (f *Fleet) due(now time.Time) (ids []string) {
 	err := f.state.Each(f.life, func(scan state.Scan) error {
 		ids = append(ids, "")
 		return scan(&ids[len(ids)-1])
-	}, `SELECT id FROM paddock_sandboxes WHERE expires BETWEEN 1 AND $1 AND owner IN ('', $2) ORDER BY expires LIMIT 64`, now.UnixMilli(), f.c.Replica.ID)
+	}, `SELECT id FROM paddock_sandboxes WHERE expires BETWEEN 1 AND $1 AND owner IN ('', $2)`, now.UnixMilli(), f.c.Replica.ID)
 	if err != nil && f.life.Err() == nil {
 		f.c.Logger.Error("could not look for sandboxes that have expired", "error", err)
 	}
@@ -101,8 +84,11 @@ func (f *Fleet) expire(id string) error {
 		return nil // the fleet is closing
 	}
 	defer f.unlock(e)
-	if f.own(f.life, e) != nil {
-		return nil // it is gone or another's, or else the next sweep finds it
+	if err := f.own(f.life, e); err != nil {
+		if _, known := errors.AsType[*api.Error](err); known {
+			return nil // it is gone, or another replica's
+		}
+		return err
 	}
 	i := e.info()
 	switch {
@@ -113,7 +99,9 @@ func (f *Fleet) expire(id string) error {
 	case i.OnExpiry == api.ExpiryDelete:
 		err = f.delete(e)
 	default:
-		err = f.pause(e)
+		if err = f.pause(e); errors.Is(err, errBusy) {
+			err = f.rest(e)
+		}
 	}
 	return errors.Join(err, f.c.Audit.Record(route.Caller{Key: api.Key{Tenant: i.Tenant}}, "sandbox.expire", id, map[string]string{"onExpiry": i.OnExpiry}))
 }
@@ -127,22 +115,5 @@ func (f *Fleet) stopFrozen(ctx context.Context, l *Live, before time.Time) {
 	defer f.unlock(e)
 	if e.live.Load() == l && e.info().State == api.Paused && l.frozenAt.Load() <= before.UnixMilli() {
 		f.logged("save a sandbox", e.key, f.stop(e))
-	}
-}
-
-// collect frees the space of deleted snapshots, in each store at most once an hour.
-func (f *Fleet) collect() {
-	f.mu.Lock()
-	stores := maps.Clone(f.stores)
-	f.mu.Unlock()
-	ctx, cancel := context.WithTimeout(f.life, 10*time.Minute)
-	defer cancel()
-	if err := f.removeOrphans(ctx); err != nil && ctx.Err() == nil {
-		f.c.Logger.Error("could not look for files that no sandbox has", "error", err)
-	}
-	for tenant, store := range stores {
-		if err := (*snapstore.Store)(store).CollectEvery(ctx, time.Hour); err != nil && ctx.Err() == nil {
-			f.c.Logger.Error("could not free the space of deleted snapshots", "tenant", tenant, "error", err)
-		}
 	}
 }

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -25,20 +26,39 @@ func (f *Fleet) Pause(ctx context.Context, by route.Caller, ref string) (Info, e
 	return f.act(ctx, by, ref, "sandbox.pause", nil, f.pause)
 }
 
+// freezeWait is how long a pause waits for the writes in progress, which their clients can draw out.
+const freezeWait = 10 * time.Second
+
+var errBusy = api.Conflict.Errorf("the sandbox cannot be paused while a file is being written to it")
+
 func (f *Fleet) pause(e *entry) (err error) {
 	l := e.live.Load()
-	if l != nil && !l.Paused() {
-		// A write that its client never finishes would hold a freeze up.
-		ctx, cancel := context.WithTimeout(f.life, 10*time.Minute)
-		defer cancel()
+	if l != nil && !l.frozen.Load() {
 		l.frozenAt.Store(time.Now().UnixMilli())
-		if err = l.Pause(ctx); !l.Paused() {
-			f.logged("freeze a sandbox", e.key, err)
-			err = f.stop(e)
+		err = f.interruptibly(f.life, e.info(), false, func(ctx context.Context) error {
+			ctx, cancel := context.WithCancelCause(ctx)
+			defer cancel(nil)
+			go func() {
+				for tick := time.Tick(freezeWait); ctx.Err() == nil; {
+					select {
+					case <-ctx.Done():
+					case <-tick:
+						if !l.Paused() {
+							cancel(errBusy)
+						}
+					}
+				}
+			}()
+			return l.Pause(ctx)
+		})
+		if !l.Paused() {
+			f.c.Logger.Warn("could not pause a sandbox", "sandbox", e.key, "error", err)
+			return errBusy
 		}
+		l.frozen.Store(true)
 	}
 	return errors.Join(f.Explain(err), f.save(e, func(i *Info) {
-		if i.Expires = (time.Time{}); e.live.Load() != nil {
+		if i.Expires = (time.Time{}); l != nil {
 			i.State = api.Paused
 		}
 	}))
@@ -51,9 +71,20 @@ func (f *Fleet) Resume(ctx context.Context, by route.Caller, ref string) (Info, 
 
 // Stop ends a sandbox's processes, saves its files and takes its deadline away.
 func (f *Fleet) Stop(ctx context.Context, by route.Caller, ref string) (Info, error) {
-	return f.act(ctx, by, ref, "sandbox.stop", nil, func(e *entry) error {
-		return errors.Join(f.stop(e), f.save(e, func(i *Info) { i.Expires = time.Time{} }))
+	f.interruptStart(ctx, by.Tenant, ref, "a stop")
+	return f.act(ctx, by, ref, "sandbox.stop", nil, f.rest)
+}
+
+func (f *Fleet) rest(e *entry) error {
+	return errors.Join(f.stop(e), f.save(e, func(i *Info) { i.Expires = time.Time{} }))
+}
+
+// RevokeTokens changes every [Info.Token] of a sandbox. Connections that are open stay.
+func (f *Fleet) RevokeTokens(ctx context.Context, by route.Caller, ref string) error {
+	_, err := f.act(ctx, by, ref, "sandbox.revoke", nil, func(e *entry) error {
+		return f.save(e, func(i *Info) { i.detail.Seed = newSeed() })
 	})
+	return err
 }
 
 // Renew wakes a sandbox, and has it expire that long from now. Once it has returned,
@@ -71,7 +102,7 @@ func (f *Fleet) renew(ctx context.Context, by route.Caller, ref string, timeout 
 	if err := checkTimeout(timeout); err != nil {
 		return Info{}, err
 	}
-	return f.with(ctx, by.Tenant, ref, func(e *entry) error {
+	return f.act(ctx, by, ref, "sandbox.renew", map[string]float64{"timeoutSeconds": timeout.Seconds()}, func(e *entry) error {
 		later := e.info().Expires.After(after(timeout))
 		if err := f.wake(ctx, e); err != nil || later && onlyLater {
 			return err
@@ -96,7 +127,7 @@ func (f *Fleet) Rollback(ctx context.Context, by route.Caller, ref string, to ap
 
 func (f *Fleet) rollBack(ctx context.Context, e *entry, to api.Rollback) error {
 	store, err := f.Store(e.info().Tenant)
-	if err != nil {
+	if err = cmp.Or(err, checkSnapshot(to.Snapshot)); err != nil {
 		return err
 	}
 	l := e.live.Load()
@@ -106,7 +137,11 @@ func (f *Fleet) rollBack(ctx context.Context, e *entry, to api.Rollback) error {
 		return f.Explain(err)
 	}
 	version := f.secretsVersion.Load() - 1 // they may change meanwhile
-	next, err := l.Sandbox.Rollback(ctx, to.Snapshot, sandbox.RollbackOptions{Discard: to.Discard})
+	var next *sandbox.Sandbox
+	err = f.interruptibly(ctx, e.info(), true, func(ctx context.Context) (err error) {
+		next, err = l.Rollback(ctx, to.Snapshot, sandbox.RollbackOptions{Discard: to.Discard})
+		return err
+	})
 	if err != nil {
 		return f.Explain(err)
 	}
@@ -119,6 +154,7 @@ func (f *Fleet) rollBack(ctx context.Context, e *entry, to api.Rollback) error {
 
 // Delete removes a sandbox, with its files and its automatic snapshots.
 func (f *Fleet) Delete(ctx context.Context, by route.Caller, ref string) error {
+	f.interruptStart(ctx, by.Tenant, ref, "a deletion")
 	_, err := f.act(ctx, by, ref, "sandbox.delete", nil, f.delete)
 	return err
 }
@@ -127,16 +163,22 @@ func (f *Fleet) Delete(ctx context.Context, by route.Caller, ref string) error {
 func (f *Fleet) delete(e *entry) error {
 	ctx, i := context.Background(), e.info()
 	i.State, i.Expires = deleting, after(retryAfter)
-	if err := f.update(i, `name = NULL, idempotency_key = NULL`); err != nil {
+	e.saving.Lock()
+	err := f.update(i, `name = NULL, idempotency_key = NULL`)
+	if err == nil {
+		e.row.Store(&i)
+	}
+	if e.saving.Unlock(); err != nil {
 		return err
 	}
-	e.row.Store(&i)
-	var err error
 	if l := e.live.Load(); l != nil {
 		err = l.Destroy(ctx)
 		f.drop(e)
 	} else {
 		err = f.remove(ctx, i)
+	}
+	if err == nil && f.c.Replica.ID != "" {
+		_, err = f.state.Exec(ctx, `INSERT INTO paddock_deleted_sandboxes (id, deleted) VALUES ($1, $2) ON CONFLICT DO NOTHING`, i.ID, time.Now().UnixMilli())
 	}
 	if err == nil {
 		_, err = f.state.Exec(ctx, `DELETE FROM paddock_sandboxes WHERE id = $1`, i.ID)

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -59,33 +60,44 @@ func (f *Fleet) SetPolicy(ctx context.Context, by route.Caller, ref string, n Ne
 	if n.Policy.IsZero() {
 		n.Policy = egress.DenyAll()
 	}
-	return f.act(ctx, by, ref, "sandbox.policy", map[string]any{"policy": n.Policy.Redacted()}, func(e *entry) error {
-		i, l := e.info(), e.live.Load()
-		if i.detail.Policy.Asks() {
-			if err := by.Require(route.Approve, "replace a policy that asks for approval"); err != nil {
-				return err
-			}
+	i, err := f.Get(ctx, by.Tenant, ref)
+	if err != nil {
+		return Info{}, err
+	}
+	// A sandbox with processes does not wait for its turn, which a pause may hold for long.
+	if l := f.liveByID(i.ID); l != nil && f.c.Replica.Check() == nil {
+		if err := f.setPolicy(ctx, by, l.entry, l, n); err == nil || l.Err() == nil {
+			return l.Info(), err
 		}
-		if l != nil {
-			l.network.Lock()
-			defer l.network.Unlock()
-		}
-		c, err := f.egress(ctx, i, n)
-		if err == nil {
-			err = enforceable(c)
-		}
-		if err == nil && l != nil {
-			err = f.Explain(l.enforce(c, i.detail.Secrets))
-		}
-		if err != nil {
+	}
+	f.interruptStart(ctx, by.Tenant, i.ID, "a new policy")
+	return f.with(ctx, by.Tenant, i.ID, func(e *entry) error { return f.setPolicy(ctx, by, e, e.live.Load(), n) })
+}
+
+func (f *Fleet) setPolicy(ctx context.Context, by route.Caller, e *entry, l *Live, n Network) error {
+	e.network.Lock()
+	defer e.network.Unlock()
+	i := e.info()
+	if i.detail.Policy.Asks() {
+		if err := by.Require(route.Approve, "replace a policy that asks for approval"); err != nil {
 			return err
 		}
-		err = f.save(e, func(i *Info) { i.detail.Policy, i.detail.Secrets, i.detail.Source = n.Policy, n.Secrets, n.Source })
-		if err != nil && l != nil {
-			err = errors.Join(err, l.SetPolicy(egress.DenyAll()))
-		}
+	}
+	c, err := f.egress(ctx, i, n)
+	if err == nil {
+		err = enforceable(c)
+	}
+	if err == nil && l != nil {
+		err = f.Explain(l.enforce(c, i.detail.Secrets))
+	}
+	if err != nil {
 		return err
-	})
+	}
+	err = f.save(e, func(i *Info) { i.detail.Policy, i.detail.Secrets, i.detail.Source = n.Policy, n.Secrets, n.Source })
+	if err != nil && l != nil {
+		return errors.Join(err, l.SetPolicy(egress.DenyAll()))
+	}
+	return cmp.Or(err, f.c.Audit.Record(by, "sandbox.policy", i.ID, map[string]any{"policy": n.Policy.Redacted()}))
 }
 
 // enforce gives a firewall new secrets and a new policy. The old policy keeps the
@@ -111,6 +123,7 @@ func (l *Live) enforce(c egress.Config, former map[string]string) error {
 // policy can no longer be enforced is cut off until it can.
 func (f *Fleet) SecretsChanged(ctx context.Context, tenant string) (err error) {
 	f.secretsVersion.Add(1)
+	f.interrupt(errNewSecrets, func(s *starting) bool { return s.tenant == tenant && s.usesSecrets })
 	for _, l := range f.Awake() {
 		if l.Info().Tenant == tenant {
 			err = errors.Join(err, f.refresh(context.WithoutCancel(ctx), l))
@@ -120,8 +133,8 @@ func (f *Fleet) SecretsChanged(ctx context.Context, tenant string) (err error) {
 }
 
 func (f *Fleet) refresh(ctx context.Context, l *Live) error {
-	l.network.Lock()
-	defer l.network.Unlock()
+	l.entry.network.Lock()
+	defer l.entry.network.Unlock()
 	i := l.Info()
 	c, err := f.egress(ctx, i, i.Network())
 	if err != nil || enforceable(c) != nil {

@@ -5,8 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
-	"fmt"
-	"slices"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/egress"
@@ -22,12 +20,12 @@ func (f *Fleet) Routes(a *route.API) {
 	op := func(id, pattern, summary string) route.Op {
 		return route.Op{ID: id, Pattern: pattern, Need: route.Work, Tag: "Sandboxes", Summary: summary}
 	}
-	creating := func(o route.Op) route.Op {
-		o.Status, o.Headers, o.MaxBody = 201, idempotencyKey, 32<<20
+	creating := func(o route.Op, maxBody int64) route.Op {
+		o.Status, o.Headers, o.MaxBody = 201, idempotencyKey, maxBody
 		return o
 	}
-	route.Handle(a, creating(op("createSandbox", "POST /v1/sandboxes", "Create a sandbox")), f.serveCreate)
-	route.Handle(a, creating(op("forkSandbox", "POST /v1/sandboxes/{sandbox}/fork", "Create a copy of a sandbox")),
+	route.Handle(a, creating(op("createSandbox", "POST /v1/sandboxes", "Create a sandbox"), 32<<20), f.serveCreate)
+	route.Handle(a, creating(op("forkSandbox", "POST /v1/sandboxes/{sandbox}/fork", "Create a copy of a sandbox"), 128<<10),
 		func(r *route.Request, in *api.Fork) (*api.Sandbox, error) {
 			return shown(f.Fork(r.Context(), r.Caller, ref(r), Spec{Name: in.Name, Metadata: in.Metadata, Timeout: seconds(in.TimeoutSeconds), Idempotency: idempotency(r, in)}))
 		})
@@ -59,6 +57,11 @@ func (f *Fleet) Routes(a *route.API) {
 	route.Handle(a, op("rollBackSandbox", "POST /v1/sandboxes/{sandbox}/rollback", "Replace a sandbox's files with those of a snapshot"),
 		func(r *route.Request, in *api.Rollback) (*api.Sandbox, error) {
 			return shown(f.Rollback(r.Context(), r.Caller, ref(r), *in))
+		})
+
+	route.Handle(a, op("revokeTokens", "DELETE /v1/sandboxes/{sandbox}/tokens", "Revoke the URLs of a sandbox's ports, and the tokens of E2B's clients"),
+		func(r *route.Request, _ *route.None) (*route.None, error) {
+			return nil, f.RevokeTokens(r.Context(), r.Caller, ref(r))
 		})
 
 	route.Handle(a, op("getPolicy", "GET /v1/sandboxes/{sandbox}/policy", "Read a sandbox's egress policy"),
@@ -142,18 +145,12 @@ func (f *Fleet) serveSetPolicy(r *route.Request, in *api.NewPolicy) (*api.Policy
 	return f.policyOf(r.Context(), i)
 }
 
-// Cursor sorts as [Fleet.List] does, from high to low.
-func (i Info) Cursor() string { return fmt.Sprintf("%012x%s", i.Created.UnixMilli(), i.ID) }
-
 func (f *Fleet) serveList(r *route.Request, _ *route.None) (*api.List[api.Sandbox], error) {
 	limit, err := r.Int("limit", 1, 1000, 1000)
 	if err != nil {
 		return nil, err
 	}
-	all, err := f.List(r.Context(), r.Caller.Tenant)
-	if cursor := r.Param("cursor"); cursor != "" {
-		all = slices.DeleteFunc(all, func(i Info) bool { return i.Cursor() >= cursor })
-	}
+	all, err := f.page(r.Context(), r.Caller.Tenant, r.Param("cursor"), limit+1)
 	page := &api.List[api.Sandbox]{Items: []api.Sandbox{}}
 	if len(all) > limit {
 		all, page.Next = all[:limit], all[limit-1].Cursor()

@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"math"
 	"regexp"
 	"strings"
 	"time"
@@ -31,6 +32,7 @@ var schema = []string{
 		UNIQUE (tenant, name),
 		UNIQUE (tenant, idempotency_key))`,
 	`CREATE INDEX paddock_sandboxes_expires ON paddock_sandboxes (expires)`,
+	`CREATE TABLE paddock_deleted_sandboxes (id TEXT NOT NULL PRIMARY KEY, deleted BIGINT NOT NULL)`,
 }
 
 const deleting api.State = "deleting"
@@ -170,9 +172,23 @@ func (f *Fleet) List(ctx context.Context, tenant string) ([]Info, error) {
 	return f.query(ctx, "tenant = $1 AND state <> 'deleting' ORDER BY created DESC, id DESC", tenant)
 }
 
+// Cursor sorts as [Fleet.List] does, from high to low.
+func (i Info) Cursor() string { return fmt.Sprintf("%012x%s", i.Created.UnixMilli(), i.ID) }
+
+// page is List for at most limit sandboxes, after the one with a cursor.
+func (f *Fleet) page(ctx context.Context, tenant, cursor string, limit int) ([]Info, error) {
+	created, id := int64(math.MaxInt64), ""
+	if _, err := fmt.Sscanf(cursor, "%12x%s", &created, &id); cursor != "" && (err != nil || !idForm.MatchString(id)) {
+		return nil, api.Invalid.Errorf("that is not a cursor of this listing")
+	}
+	return f.query(ctx, `tenant = $1 AND state <> 'deleting' AND (created, id) < ($2, $3) ORDER BY created DESC, id DESC LIMIT $4`, tenant, created, id, limit)
+}
+
 // save stores a changed copy of an entry's row, and keeps the old one if that fails.
 // A change that has been made is recorded whether or not its caller still waits.
 func (f *Fleet) save(e *entry, change func(*Info)) error {
+	e.saving.Lock()
+	defer e.saving.Unlock()
 	i := e.info()
 	change(&i)
 	i.show()

@@ -21,7 +21,7 @@ func (f *Fleet) Use(ctx context.Context, tenant, ref string) (l *Live, err error
 	if err != nil {
 		return nil, err
 	}
-	if l := f.liveByID(i.ID); l != nil && l.Err() == nil && !l.Paused() && i.State == api.Running {
+	if l := f.liveByID(i.ID); l != nil && l.Err() == nil && !l.frozen.Load() && i.State == api.Running {
 		return l, f.c.Replica.Check()
 	}
 	_, err = f.with(ctx, tenant, i.ID, func(e *entry) error {
@@ -34,15 +34,17 @@ func (f *Fleet) Use(ctx context.Context, tenant, ref string) (l *Live, err error
 
 // wake needs the entry's turn. A sandbox that was at rest gets its timeout anew.
 func (f *Fleet) wake(ctx context.Context, e *entry) error {
-	if l := e.live.Load(); l == nil {
+	l := e.live.Load()
+	if l == nil {
 		return f.restart(ctx, e, sandbox.Config{})
-	} else if !l.Paused() && e.info().State == api.Running {
+	} else if e.info().State == api.Running && !l.frozen.Load() {
 		return nil
 	} else if err := f.save(e, (*Info).run); err != nil { // first, so that nothing runs without a deadline
 		return err
-	} else {
-		return f.Explain(l.Resume(context.WithoutCancel(ctx)))
 	}
+	err := f.interruptibly(context.WithoutCancel(ctx), e.info(), false, l.Resume)
+	l.frozen.Store(err != nil)
+	return f.Explain(err)
 }
 
 func (i *Info) run() {
@@ -69,21 +71,7 @@ func (f *Fleet) restart(ctx context.Context, e *entry, c sandbox.Config) error {
 	return nil
 }
 
-// start opens a sandbox as i describes it, and notes in i how that went. The caller
-// adopts it, or else closes it and gives up its reservation.
-func (f *Fleet) start(ctx context.Context, i *Info, c sandbox.Config) (_ *Live, err error) {
-	if err := f.reserve(ctx, i.Tenant); err != nil {
-		return nil, err
-	}
-	defer func() {
-		if err != nil {
-			f.unreserve(i.Tenant)
-		}
-	}()
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	defer context.AfterFunc(f.life, func() { cancel(context.Cause(f.life)) })()
-
+func (f *Fleet) open(ctx context.Context, i *Info, c sandbox.Config) (_ *Live, err error) {
 	d := &i.detail
 	l := &Live{secretsVersion: f.secretsVersion.Load()}
 	c.Name, c.Env, c.Home = i.StoreName(), d.Env, d.Home
@@ -108,9 +96,6 @@ func (f *Fleet) start(ctx context.Context, i *Info, c sandbox.Config) (_ *Live, 
 		c.Egress.Policy = egress.DenyAll() // a secret has gone, and its files are still wanted
 	}
 	if l.Sandbox, err = sandbox.Open(ctx, f.c.Backend, c); err != nil {
-		if cause := context.Cause(ctx); cause != nil {
-			return nil, cause
-		}
 		return nil, f.Explain(err)
 	}
 	held := l.Limits()
@@ -167,6 +152,8 @@ func (f *Fleet) stop(e *entry) error {
 }
 
 func (f *Fleet) drop(e *entry) {
+	e.network.Lock()
+	defer e.network.Unlock()
 	e.live.Store(nil)
 	f.unreserve(e.info().Tenant)
 }

@@ -19,6 +19,7 @@ import (
 	"sync"
 
 	"github.com/paddock-sandbox/paddock/internal/api"
+	"github.com/paddock-sandbox/paddock/internal/server/audit"
 	"github.com/paddock-sandbox/paddock/internal/server/fleet"
 	"github.com/paddock-sandbox/paddock/internal/server/route"
 )
@@ -67,7 +68,7 @@ func token(s fleet.Info, port string) string { return s.Token("port " + port) }
 func (p *Proxy) Domain(s fleet.Info) string { return token(s, anyPort) + "." + p.base.Host }
 
 // Routes adds the route that gives a port's URL.
-func (p *Proxy) Routes(a *route.API) {
+func (p *Proxy) Routes(a *route.API, log *audit.Log) {
 	route.Handle(a, route.Op{ID: "exposePort", Pattern: "POST /v1/sandboxes/{sandbox}/ports/{port}", Need: route.Work, Tag: "Sandboxes", Summary: "Get the URL of a sandbox's HTTP port"},
 		func(r *route.Request, _ *route.None) (*api.Port, error) {
 			s, err := p.fleet.Get(r.Context(), r.Caller.Tenant, r.PathValue("sandbox"))
@@ -79,7 +80,7 @@ func (p *Proxy) Routes(a *route.API) {
 				return nil, api.Invalid.Errorf("a port is a number from 1 to 65535")
 			}
 			address := fmt.Sprintf("%s://%d-%s-%s.%s", p.base.Scheme, port, s.ID, token(s, fmt.Sprint(port)), p.base.Host)
-			return &api.Port{Port: int(port), URL: address}, nil
+			return &api.Port{Port: int(port), URL: address}, log.Record(r.Caller, "sandbox.port", s.ID, map[string]any{"port": port})
 		})
 }
 

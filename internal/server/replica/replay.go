@@ -16,6 +16,8 @@ type replay struct {
 	mu   sync.Mutex
 	kept []byte
 	over bool
+	// streamed says that nothing will be read before it is known who serves the request.
+	streamed bool
 }
 
 func (b *replay) overrun() bool {
@@ -31,7 +33,7 @@ func (b *replay) reader() io.ReadCloser {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return io.NopCloser(&rereader{b, b.kept})
+	return &rereader{b, b.kept}
 }
 
 type rereader struct {
@@ -48,10 +50,20 @@ func (r *rereader) Read(p []byte) (int, error) {
 	n, err := r.source.Read(p)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.over = r.over || len(r.kept)+n > maxReplay; r.over {
+	if r.over = r.over || r.streamed || len(r.kept)+n > maxReplay; r.over {
 		r.kept = nil
 	} else {
 		r.kept = append(r.kept, p[:n]...)
 	}
 	return n, err
 }
+
+// Limit is told the most that the route takes.
+func (r *rereader) Limit(n int64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.streamed = r.streamed || n > maxReplay
+}
+
+// Close leaves the body to the server.
+func (*rereader) Close() error { return nil }

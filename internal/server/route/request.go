@@ -91,6 +91,8 @@ func (r *Request) readJSON(limit int64, decode func([]byte) error) error {
 func LimitBody(w http.ResponseWriter, r *http.Request, limit int64) io.ReadCloser {
 	if r.Body == http.NoBody {
 		return r.Body
+	} else if kept, ok := r.Body.(interface{ Limit(int64) }); ok { // A replica keeps what may have to be passed on.
+		kept.Limit(limit)
 	}
 	return &body{ReadCloser: http.MaxBytesReader(w, r.Body, limit), control: http.NewResponseController(w)}
 }

@@ -51,14 +51,17 @@ type None struct{}
 
 // API is a set of routes.
 type API struct {
-	mux  *http.ServeMux
-	gate Gate
-	doc  *huma.OpenAPI
-	ops  []Op
+	mux    *http.ServeMux
+	gate   Gate
+	doc    *huma.OpenAPI
+	ops    []Op
+	bodies *budget
 }
 
 // New returns an API whose routes go in mux.
-func New(mux *http.ServeMux, gate Gate) *API { return &API{mux: mux, gate: gate, doc: newDocument()} }
+func New(mux *http.ServeMux, gate Gate) *API {
+	return &API{mux: mux, gate: gate, doc: newDocument(), bodies: newBudget()}
+}
 
 // Readmit counts one more request on a connection that serves several, and returns the caller as it now is.
 func (a *API) Readmit(r *Request) (Caller, error) {
@@ -90,6 +93,15 @@ func Handle[In, Out any](a *API, op Op, handle func(*Request, *In) (*Out, error)
 			return err
 		}
 		if in != nil {
+			size := r.ContentLength
+			if size < 0 {
+				size = op.MaxBody
+			}
+			done, err := a.bodies.hold(r.Caller.Tenant, size)
+			if err != nil {
+				return err
+			}
+			defer done()
 			if err := r.readJSON(op.MaxBody, func(data []byte) error { return a.decode(data, schema, &body) }); err != nil {
 				return err
 			}
@@ -159,6 +171,11 @@ func Decoder[T any](a *API) func(data []byte) (*T, error) {
 
 // decode's errors quote no value, which might be a secret.
 func (a *API) decode(data []byte, schema *huma.Schema, into any) error {
+	done, err := a.bodies.decode(data)
+	if err != nil {
+		return err
+	}
+	defer done()
 	var plain any
 	if err := json.Unmarshal(data, &plain); err != nil {
 		return api.Invalid.Errorf("the body is not JSON: %s", jsonFault(err))

@@ -10,6 +10,11 @@ import (
 // ErrNoRows is the error of [Conn.Get] for a query without a result.
 var ErrNoRows = errors.New("no such row")
 
+// Failure marks an error that came from a statement or a transaction.
+type Failure struct{ error }
+
+func (f Failure) Unwrap() error { return f.error }
+
 // Conn runs statements, whose parameters are $1, $2 and so on.
 type Conn struct {
 	conn    sqlstore.Conn
@@ -19,13 +24,16 @@ type Conn struct {
 // Scan reads the present row.
 type Scan = func(dest ...any) error
 
-// retry repeats f while it loses to other writers, and leaves its error as it is.
+// retry repeats f while it loses to other writers.
 func (c Conn) retry(ctx context.Context, f func() error) (err error) {
 	_ = c.dialect.Try(ctx, "", func() error {
 		err = f()
 		return err
 	})
-	return err
+	if err != nil {
+		return Failure{err}
+	}
+	return nil
 }
 
 // Exec returns the number of rows changed.
