@@ -36,6 +36,8 @@ var migrations = [][]string{{
 	`CREATE INDEX paddock_approvals_tenant ON paddock_approvals (tenant, place)`,
 	`CREATE INDEX paddock_approvals_subject ON paddock_approvals (subject)`,
 	`CREATE INDEX paddock_approvals_due ON paddock_approvals (due)`,
+}, {
+	`CREATE TABLE paddock_unrecorded (approval TEXT PRIMARY KEY, tenant TEXT NOT NULL, due BIGINT NOT NULL, body $BYTES NOT NULL)`,
 }}
 
 // Inbox is safe for concurrent use.
@@ -123,18 +125,17 @@ func IsID(text string) bool {
 
 // Decision is a verdict that has been stored.
 type Decision struct {
-	by       route.Caller
 	approval *api.Approval
-	verdict  api.Verdict
+	entry    entry
 }
 
 // Decide stores a verdict, which is the only way to give one. Of several for one
-// approval, one succeeds. Once it is committed, the caller must [Inbox.Announce] it.
-func (in *Inbox) Decide(ctx context.Context, c state.Conn, by route.Caller, id string, v api.Verdict) (Decision, error) {
+// approval, one succeeds. Once tx is committed, the caller must [Inbox.Announce] it.
+func (in *Inbox) Decide(ctx context.Context, tx state.Conn, by route.Caller, id string, v api.Verdict) (Decision, error) {
 	if err := by.Require(route.Approve, "answer an approval"); err != nil {
 		return Decision{}, err
 	}
-	a, err := in.get(ctx, c, by.Tenant, id)
+	a, err := in.get(ctx, tx, by.Tenant, id)
 	if err != nil {
 		return Decision{}, err
 	}
@@ -142,28 +143,13 @@ func (in *Inbox) Decide(ctx context.Context, c state.Conn, by route.Caller, id s
 	if err != nil {
 		return Decision{}, err
 	}
-	n, err := c.Exec(ctx, `UPDATE paddock_approvals SET verdict = $1, answered = $2, due = CASE WHEN automatic THEN CAST($3 AS BIGINT) END
+	n, err := tx.Exec(ctx, `UPDATE paddock_approvals SET verdict = $1, answered = $2, due = CASE WHEN automatic THEN CAST($3 AS BIGINT) END
 		WHERE id = $4 AND verdict IS NULL`, sealed, now(), now()+leastRetry.Milliseconds(), id)
-	if err == nil && n == 0 {
-		err = errAnswered
+	if err != nil {
+		return Decision{}, err
+	} else if n == 0 {
+		return Decision{}, errAnswered
 	}
-	return Decision{by, a, v}, err
-}
-
-// Announce writes decisions to the audit log, and only then wakes whoever waits for them.
-func (in *Inbox) Announce(ctx context.Context, decisions ...Decision) (err error) {
-	if len(decisions) == 0 {
-		return nil
-	}
-	for _, d := range decisions {
-		defer in.Notify(d.approval.ID)
-		defer in.Notify(d.approval.Run)
-		err = errors.Join(err, in.log.Record(d.by, "approval.answer", subject(d.approval), struct {
-			Approval string `json:"approval"`
-			Kind     string `json:"kind"`
-			Function string `json:"function"`
-			api.Verdict
-		}{d.approval.ID, d.approval.Kind, d.approval.Function, d.verdict}))
-	}
-	return errors.Join(err, in.log.Sync(ctx))
+	e := entry{by.Tenant, by.ID, subject(a), detail{id, a.Kind, a.Function, v}}
+	return Decision{a, e}, in.owe(ctx, tx, e)
 }

@@ -72,7 +72,12 @@ func (in *Inbox) show(r *route.Request, _ *route.None) (*api.Approval, error) {
 
 func (in *Inbox) answer(r *route.Request, v *api.Verdict) (*api.Answered, error) {
 	// A client that leaves must not come between a verdict and its record in the log.
-	d, err := in.Decide(context.WithoutCancel(r.Context()), in.st.Conn, r.Caller, r.PathValue("approval"), *v)
+	ctx := context.WithoutCancel(r.Context())
+	var d Decision
+	err := in.st.Exclusive(ctx, func(tx state.Conn) (err error) {
+		d, err = in.Decide(ctx, tx, r.Caller, r.PathValue("approval"), *v)
+		return err
+	})
 	if err == nil {
 		err = in.Announce(r.Context(), d)
 	}

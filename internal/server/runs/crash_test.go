@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/api"
 	"github.com/paddock-sandbox/paddock/internal/server/inbox"
@@ -65,12 +66,17 @@ func TestKill(t *testing.T) {
 		in, err := inbox.Open(t.Context(), st, nil)
 		check(t, err)
 		for _, run := range []*api.Run{answered, unwritten} {
-			_, err = in.Decide(t.Context(), st.Conn, route.Caller{Key: api.Key{Tenant: "default", Role: api.Approver}}, run.Interruptions[0].Approval, yes)
+			_, err = in.Decide(t.Context(), st.Conn, route.Caller{Key: api.Key{ID: "gone", Tenant: "default", Role: api.Approver}}, run.Interruptions[0].Approval, yes)
 			check(t, err)
 		}
+		exec(`UPDATE paddock_unrecorded SET due = 0`) // Some minutes pass.
 
 		s.Restart(t)
 		wantValue(t, m.ended(answered), "2")
+		testkit.Eventually(t, "the verdict reaches the log", func() bool {
+			log := servertest.Call[api.List[api.AuditRecord]](t, m.approver, "GET /v1/audit?action=approval.answer&subject="+answered.RunID, nil)
+			return len(log.Items) == 1 && strings.Contains(text(log), `"key":"gone"`)
+		})
 		wantValue(t, m.ended(unwritten), "3")
 		want(t, m.get(unwritten, "").Logs, "last")
 		wantValue(t, m.ended(cut), `"OutcomeUnknownError"`)
@@ -80,6 +86,12 @@ func TestKill(t *testing.T) {
 		wantValue(t, end, "1")
 		want(t, end.Logs, "kept")
 		shop.wantEffects(t, "unwritten cut answered waiting")
+		testkit.Eventually(t, "the log is owed nothing, and every journal is retired", func() bool {
+			var owed, kept int
+			check(t, st.Get(t.Context(), []any{&owed}, `SELECT count(*) FROM paddock_unrecorded`))
+			check(t, st.Get(t.Context(), []any{&kept}, `SELECT count(*) FROM paddock_continuations WHERE expires > $1`, time.Now().Unix()))
+			return owed+kept == 0
+		})
 	})
 }
 

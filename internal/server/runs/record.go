@@ -110,6 +110,9 @@ func (s *Service) advance(ctx context.Context, tx state.Conn, rec *record, res *
 		whole.Logs = append(whole.Logs, script.Log(log))
 	}
 	whole.Note(res)
+	if err := s.retire(ctx, tx, rec.tenant, rec.Continuation); err != nil {
+		return err
+	}
 	shown.RunID, shown.Logs = rec.Run.RunID, viewLogs(whole.Logs)
 	rec.step, rec.Continuation, rec.Run = rec.step+1, res.Continuation, shown
 	if !rec.waiting() {

@@ -231,11 +231,17 @@ func (s *Service) step(ctx context.Context, rec *record, own map[string]any, h *
 
 // conclude writes down the result that follows from's pause, unless another has.
 func (s *Service) conclude(ctx context.Context, from *record, res *script.Result) error {
+	made := res.Continuation
 	open := questions(res)
 	shown := view(res)
 	return s.change(ctx, from.tenant, from.Run.RunID, func(ctx context.Context, tx state.Conn, rec *record) error {
 		if rec.step != from.step {
 			return nil
+		}
+		if res.Continuation != made {
+			if err := s.retire(ctx, tx, rec.tenant, made); err != nil {
+				return err
+			}
 		}
 		return s.advance(ctx, tx, rec, res, *shown, open)
 	})

@@ -87,6 +87,9 @@ func (s *Service) delete(r *route.Request, _ *route.None) (*route.None, error) {
 				return err
 			}
 		}
+		if err := s.retire(ctx, tx, tenant, rec.Continuation); err != nil {
+			return err
+		}
 		_, err := tx.Exec(ctx, `DELETE FROM paddock_runs WHERE id = $1`, id)
 		return err
 	})

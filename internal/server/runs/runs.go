@@ -8,8 +8,11 @@ package runs
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -43,7 +46,8 @@ type Service struct {
 	inbox   *inbox.Inbox
 	log     *audit.Log
 	logger  *slog.Logger
-	runner  *script.Runner
+	config  script.Config
+	runner  *script.Runner             // opens continuations, and has no tenant
 	servers map[string]toolbox.Servers // by tenant
 
 	life       context.Context
@@ -51,8 +55,8 @@ type Service struct {
 	background sync.WaitGroup
 
 	mu      sync.Mutex
-	running map[string]int          // by tenant
-	boxes   map[string]*toolbox.Box // by tenant
+	running map[string]int // by tenant
+	tenants map[string]*workers
 	turns   map[turnKey]*turn
 	doors   map[string]*door // by key
 }
@@ -61,7 +65,7 @@ type Service struct {
 func Open(ctx context.Context, o Options, st *state.State, in *inbox.Inbox, log *audit.Log, logger *slog.Logger) (_ *Service, err error) {
 	s := &Service{
 		options: o, st: st, inbox: in, log: log, logger: logger, servers: map[string]toolbox.Servers{},
-		running: map[string]int{}, boxes: map[string]*toolbox.Box{}, turns: map[turnKey]*turn{}, doors: map[string]*door{},
+		running: map[string]int{}, tenants: map[string]*workers{}, turns: map[turnKey]*turn{}, doors: map[string]*door{},
 	}
 	for tenant, file := range o.MCP {
 		if s.servers[tenant], err = readServers(file); err != nil {
@@ -71,11 +75,11 @@ func Open(ctx context.Context, o Options, st *state.State, in *inbox.Inbox, log 
 	if err := st.Migrate(ctx, "runs", migrations...); err != nil {
 		return nil, err
 	}
-	s.runner, err = script.NewRunner(script.Config{
+	s.config = script.Config{
 		GuestPath: o.GuestPath, Limits: script.Limits{LedgerBytes: ledgerBytes},
 		Continuations: script.ContinuationConfig{Keys: st.Keys, Audience: "paddock server", TTL: pausedLife, Store: journals{st.Continuations}},
-	})
-	if err != nil {
+	}
+	if s.runner, err = script.NewRunner(s.config); err != nil {
 		return nil, err
 	}
 	s.life, s.end = context.WithCancel(ctx)
@@ -92,13 +96,17 @@ func Open(ctx context.Context, o Options, st *state.State, in *inbox.Inbox, log 
 func (s *Service) Close() error {
 	s.mu.Lock()
 	s.end()
+	all := slices.Collect(maps.Values(s.tenants))
 	s.mu.Unlock()
 	err := s.runner.Close()
+	for _, w := range all {
+		err = errors.Join(err, w.runner.Close())
+	}
 	s.background.Wait()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, box := range s.boxes {
-		box.Close()
+	for _, w := range s.tenants {
+		w.box.Close()
 	}
 	return err
 }
@@ -138,6 +146,7 @@ func (s *Service) tend() {
 			swept = time.Now()
 			s.closeIdleDoors()
 			_, err = s.st.Exec(s.life, `DELETE FROM paddock_runs WHERE expires <= $1`, swept.UnixMilli())
+			err = errors.Join(err, s.inbox.RecordStrays(s.life))
 		}
 		if err != nil && s.life.Err() == nil {
 			s.logger.Warn("paused runs cannot be looked after", "error", err)

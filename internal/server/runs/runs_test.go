@@ -131,6 +131,21 @@ func TestStorage(t *testing.T) {
 		}
 	}
 
+	// Only the present pause of a run that waits keeps its journal.
+	s.SetQuotas(t, m.admin, api.Quotas{PausedRuns: 2})
+	const flood = `await Promise.all(Array.from({length: 10}, () => shop.sendEmail({to: "", subject: "", body: "x".repeat(9e5)})))`
+	want(t, m.run(api.NewRun{Tools: "demo", Source: flood}).Error, "may wait at once")
+	want(t, m.answer(m.pause("demo", `await `+refund+`;`+flood), 0, yes).Error, "may wait at once")
+	twice := m.answer(m.pause("demo", `await `+refund+`; await `+refund), 0, yes)
+	const lasting = "paddock_continuations WHERE number = 0 AND expires > unixepoch()"
+	if n := count(lasting); n != 2 {
+		t.Errorf("%d journals last for two paused runs", n)
+	}
+	m.call(m.agent, "DELETE /v1/runs/"+twice.RunID, nil)
+	if n := count(lasting); n != 1 {
+		t.Errorf("%d journals last for one paused run", n)
+	}
+
 	for _, age := range []string{"UPDATE paddock_runs SET expires = 1", "UPDATE paddock_approvals SET alive = 1"} {
 		_, err = st.Exec(t.Context(), age)
 		check(t, err)

@@ -41,13 +41,17 @@ func (s *Service) start(ctx context.Context, by route.Caller, n *api.NewRun, h *
 	if err := s.refusal(ctx, res); err != nil {
 		return nil, nil, err
 	}
-	open := questions(res)
-	shown := view(res)
 	if res.Status != script.StatusInterrupted {
-		return shown, res, nil
+		return view(res), res, nil
 	}
 	ctx, cancel := lasting(ctx)
 	defer cancel()
+	made := res.Continuation
+	open := questions(res)
+	shown := view(res)
+	if res.Status != script.StatusInterrupted {
+		return shown, res, s.retire(ctx, s.st.Conn, by.Tenant, made)
+	}
 	var rec *record
 	err = s.st.Exclusive(ctx, func(tx state.Conn) error {
 		if err := roomToPause(ctx, tx, by); err != nil {
@@ -57,6 +61,9 @@ func (s *Service) start(ctx context.Context, by route.Caller, n *api.NewRun, h *
 		rec = &record{tenant: by.Tenant, expires: began.Add(pausedLife), setup: p, Source: n.Source, Quota: by.Quotas.Runs, Run: api.Run{RunID: res.RunID}}
 		return s.advance(ctx, tx, rec, res, *shown, open)
 	})
+	if _, refused := errors.AsType[*api.Error](err); refused { // After another error, the row may exist.
+		err = errors.Join(err, s.retire(ctx, s.st.Conn, by.Tenant, made))
+	}
 	if err != nil {
 		return nil, nil, err
 	}

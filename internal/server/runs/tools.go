@@ -48,18 +48,6 @@ func readServers(file string) (s toolbox.Servers, err error) {
 	return s, nil
 }
 
-// box returns a tenant's own connections to its MCP servers, of which it may have none.
-func (s *Service) box(tenant string) *toolbox.Box {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.boxes[tenant] == nil {
-		s.boxes[tenant] = toolbox.Open(toolbox.Config{
-			Runner: s.runner, Servers: s.servers[tenant], Scope: tenant, Rules: s.options.Ask, Logins: s.logins(tenant), Warn: s.warner(tenant),
-		})
-	}
-	return s.boxes[tenant]
-}
-
 func (s *Service) warner(tenant string) func(string, ...any) {
 	return func(format string, args ...any) { s.logger.Warn(fmt.Sprintf(format, args...), "tenant", tenant) }
 }
@@ -171,7 +159,7 @@ func (s *Service) execute(ctx context.Context, tenant string, p *setup, h *host,
 	if p.Tools == toolsMCP {
 		return s.box(tenant).Run(ctx, req)
 	}
-	res, _ := s.runner.Run(ctx, req) // The result holds the error.
+	res, _ := s.workersOf(tenant).runner.Run(ctx, req) // The result holds the error.
 	return res
 }
 
@@ -180,6 +168,6 @@ func (s *Service) replay(ctx context.Context, rec *record, h *host, answers map[
 	if rec.Tools == toolsMCP {
 		return s.box(rec.tenant).Resume(ctx, req)
 	}
-	res, _ := s.runner.Resume(ctx, req) // The result holds the error.
+	res, _ := s.workersOf(rec.tenant).runner.Resume(ctx, req) // The result holds the error.
 	return res
 }
