@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -15,6 +16,9 @@ import (
 )
 
 var approvalForm = json.RawMessage(`{"type":"object","properties":{"approve":{"type":"boolean","title":"Allow this call","default":false}},"required":["approve"]}`)
+
+// formPatience ends the wait for a form, since a client that has gone never says so.
+var formPatience = time.Hour
 
 var errDeclined = errors.New("the user declined")
 
@@ -63,6 +67,8 @@ func (p *person) answer(ctx context.Context, open []script.Interruption) map[str
 // approve returns true only for a form that was accepted with its box ticked, and
 // nil if no valid reply came.
 func (p *person) approve(ctx context.Context, question string) any {
+	ctx, cancel := context.WithTimeout(ctx, formPatience)
+	defer cancel()
 	reply, err := p.session.Elicit(ctx, &mcp.ElicitParams{Mode: "form", Message: question, RequestedSchema: approvalForm})
 	if err != nil {
 		p.forms = false

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -24,6 +25,8 @@ const (
 	// maxNameBytes bounds the list of servers in the tool list.
 	maxNameBytes = 1800
 	maxQuery     = 4 << 10
+	// maxCalls bounds those in progress. A call outlives its request, and a batch has thousands.
+	maxCalls = 128
 	// lastVersion is the last version of MCP in which a server can ask any number
 	// of questions within one call. Newer clients fall back to it.
 	lastVersion = "2025-11-25"
@@ -40,6 +43,7 @@ type Server struct {
 	warn  func(format string, args ...any)
 	mcp   *mcp.Server
 
+	calls    atomic.Int64
 	stranded stranded
 }
 
@@ -130,7 +134,10 @@ func (s *Server) add(tool *mcp.Tool, p parameter, handle func(context.Context, *
 			go keepAlive(ctx, req.Session, token, interval)
 		}
 		reply := refusal("%s takes one argument, the string %q, and no other.", tool.Name, p.name)
-		if text, ok := p.read(req.Params.Arguments); ok {
+		defer s.calls.Add(-1)
+		if s.calls.Add(1) > maxCalls {
+			reply = refusal("%d calls are in progress, which is the limit. Nothing was done: try again when one has ended.", maxCalls)
+		} else if text, ok := p.read(req.Params.Arguments); ok {
 			reply = handle(ctx, req.Session, text)
 		}
 		result := &mcp.CallToolResult{IsError: reply.IsError, Content: []mcp.Content{&mcp.TextContent{Text: reply.Text}}}
