@@ -1,0 +1,119 @@
+package kubernetes
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/coder/websocket"
+)
+
+// tunnel is a connection to a port on a pod's loopback, by way of the API server and the
+// node. Each message begins with a stream's number, and each stream with the port's two bytes.
+type tunnel struct {
+	socket *websocket.Conn
+	// message is what is left of the one being read.
+	message io.Reader
+	begun   [2]bool
+}
+
+const (
+	tunnelProtocol = "v4.channel.k8s.io"
+	dataStream     = 0
+	errorStream    = 1
+	// tunnelPulse is shorter than the time that load balancers give an idle connection.
+	tunnelPulse = 20 * time.Second
+)
+
+// forward opens a tunnel. The context bounds only that. If nothing listens, the first read says so.
+func (a *api) forward(ctx context.Context, pod string, port int) (*tunnel, error) {
+	address := a.url("pods/"+pod+"/portforward", url.Values{"ports": {strconv.Itoa(port)}})
+	//nolint:bodyclose // Dial does that
+	socket, resp, err := websocket.Dial(ctx, address, &websocket.DialOptions{HTTPClient: a.upgrader, Subprotocols: []string{tunnelProtocol}})
+	if err != nil {
+		if resp != nil && resp.StatusCode >= 300 {
+			return nil, refusalIn(resp)
+		}
+		return nil, err
+	}
+	socket.SetReadLimit(-1) // no message is held whole
+	t := &tunnel{socket: socket}
+	go t.pulse()
+	return t, nil
+}
+
+// pulse sends empty messages, which the node drops. It ends after the tunnel has.
+func (t *tunnel) pulse() {
+	for {
+		time.Sleep(tunnelPulse)
+		if t.socket.Write(context.Background(), websocket.MessageBinary, nil) != nil {
+			return
+		}
+	}
+}
+
+func (t *tunnel) Read(p []byte) (int, error) {
+	for {
+		if t.message == nil {
+			if err := t.next(); err != nil {
+				return 0, err
+			}
+			continue
+		}
+		n, err := t.message.Read(p)
+		if errors.Is(err, io.EOF) {
+			t.message, err = nil, nil
+		}
+		if n > 0 || err != nil || len(p) == 0 {
+			return n, err
+		}
+	}
+}
+
+// next begins a message, and leaves t.message nil if that holds no data.
+func (t *tunnel) next() error {
+	_, message, err := t.socket.Reader(context.Background())
+	if websocket.CloseStatus(err) == websocket.StatusNormalClosure {
+		return io.EOF
+	}
+	if err != nil {
+		return err
+	}
+	var head [1]byte
+	if _, err := io.ReadFull(message, head[:]); errors.Is(err, io.EOF) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	switch stream := head[0]; {
+	case stream > errorStream:
+		return fmt.Errorf("the port-forward has an unknown stream, %d", stream)
+	case !t.begun[stream]:
+		t.begun[stream] = true
+		_, err = io.Copy(io.Discard, message)
+		return err
+	case stream == errorStream:
+		text, _ := io.ReadAll(io.LimitReader(message, 4<<10)) // a part will do
+		return fmt.Errorf("the node said %s", quoted(string(text)))
+	}
+	t.message = message
+	return nil
+}
+
+// Write takes one TLS record at a time, which is far below the node's limit for a message.
+func (t *tunnel) Write(p []byte) (int, error) {
+	if err := t.socket.Write(context.Background(), websocket.MessageBinary, append([]byte{dataStream}, p...)); err != nil {
+		return 0, err
+	}
+	return len(p), nil
+}
+
+// Close wakes the reader and the writer, and does not wait for the other side.
+func (t *tunnel) Close() error {
+	_ = t.socket.CloseNow() // it fails only if it was closed already
+	return nil
+}

@@ -1,0 +1,151 @@
+package kubernetes
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/paddock-sandbox/paddock/sandbox"
+)
+
+// podState is what is read of a pod.
+type podState struct {
+	Metadata struct {
+		Name, ResourceVersion                string
+		Annotations                          map[string]string
+		CreationTimestamp, DeletionTimestamp time.Time
+	}
+	Status struct {
+		Phase, Reason, Message                   string
+		Conditions                               []condition
+		InitContainerStatuses, ContainerStatuses []containerState
+	}
+	// gone says that it no longer exists.
+	gone bool
+}
+
+type condition struct {
+	Type, Status, Reason, Message string
+	LastTransitionTime            time.Time
+}
+
+type containerState struct {
+	Name, Image string
+	State       struct {
+		Waiting    *struct{ Reason, Message string }
+		Running    *struct{}
+		Terminated *struct {
+			Reason, Message string
+			ExitCode        int
+		}
+	}
+}
+
+func (s *podState) containers() []containerState {
+	return slices.Concat(s.Status.InitContainerStatuses, s.Status.ContainerStatuses)
+}
+
+func (s *podState) condition(name, status string) (condition, bool) {
+	for _, c := range s.Status.Conditions {
+		if c.Type == name && c.Status == status {
+			return c, true
+		}
+	}
+	return condition{}, false
+}
+
+func (s *podState) running() bool {
+	return slices.ContainsFunc(s.Status.ContainerStatuses, func(c containerState) bool {
+		return c.Name == sandboxContainer && c.State.Running != nil
+	})
+}
+
+func (s *podState) finished() bool {
+	return s.Status.Phase == "Succeeded" || s.Status.Phase == "Failed"
+}
+
+func (s *podState) deleted() bool { return s.gone || !s.Metadata.DeletionTimestamp.IsZero() }
+
+var errHungUp = errors.New("the connection to the pod was lost")
+
+// ending says why the pod has ended, or returns nil.
+func (s *podState) ending() error {
+	if !s.finished() && !s.deleted() {
+		return nil
+	}
+	if s.Status.Reason == "Evicted" {
+		err := fmt.Errorf("the pod was evicted: %s", strings.TrimSpace(s.Status.Message))
+		// Only the kubelet's words tell the pod's own limit from a node that is full.
+		if text := s.Status.Message; strings.Contains(text, "exceeds the") || strings.Contains(text, "exceeded its local ephemeral storage limit") {
+			return overLimit{err, &sandbox.LimitError{Limit: sandbox.LimitDisk}}
+		}
+		return err
+	}
+	if c, ok := s.condition("DisruptionTarget", "True"); ok {
+		return fmt.Errorf("the pod was evicted: %s", cmp.Or(c.Message, c.Reason))
+	}
+	if s.deleted() {
+		return errors.New("the pod was deleted")
+	}
+	if s.Status.Reason != "" {
+		return fmt.Errorf("the node ended the pod (%s): %s", s.Status.Reason, s.Status.Message)
+	}
+	for _, c := range s.containers() {
+		switch end := c.State.Terminated; {
+		case end == nil || end.ExitCode == 0:
+		case end.Reason == "OOMKilled":
+			return overLimit{errors.New("the kernel ended the pod"), &sandbox.LimitError{Limit: sandbox.LimitMemory}}
+		default:
+			return fmt.Errorf("%s (status %d): %s", failureOf(c.Name), end.ExitCode, quoted(end.Message))
+		}
+	}
+	return errHungUp
+}
+
+// overLimit leaves the text for later, when package sandbox has added the limit's value.
+type overLimit struct{ ending, limit error }
+
+func (e overLimit) Error() string { return e.ending.Error() + ": " + e.limit.Error() }
+func (e overLimit) Unwrap() error { return e.limit }
+
+func failureOf(container string) string {
+	switch container {
+	case installContainer:
+		return "the guest's program could not be copied from the guest image"
+	case firewallContainer:
+		return "the firewall could not be installed"
+	case sandboxContainer:
+		return "the guest failed"
+	}
+	return "the container " + container + " failed"
+}
+
+// stuck says why a container will not start, or returns nil. Kubernetes would try for ever.
+func (s *podState) stuck() error {
+	for _, c := range s.containers() {
+		if c.State.Waiting == nil {
+			continue
+		}
+		switch why := *c.State.Waiting; why.Reason {
+		case "ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "ImageInspectError", "RegistryUnavailable", "SignatureValidationFailed":
+			what := "guest image"
+			if c.Name == sandboxContainer {
+				what = "image"
+			}
+			return fmt.Errorf("the %s %s cannot be pulled: %s", what, c.Image, cmp.Or(why.Message, why.Reason))
+		case "CreateContainerConfigError", "CreateContainerError", "RunContainerError":
+			return fmt.Errorf("the container %s cannot be started: %s", c.Name, cmp.Or(why.Message, why.Reason))
+		}
+	}
+	return nil
+}
+
+// quoted is for text that a workload may have had a hand in.
+func quoted(text string) string {
+	text = strings.TrimSpace(text)
+	return strconv.Quote(text[:min(len(text), 1000)])
+}
