@@ -4,7 +4,7 @@ import { declare } from "./declare.js";
 import { hasCode, PaddockError, RunError } from "./errors.js";
 import type { ErrorHandler } from "./host.js";
 import { isPlain } from "./json.js";
-import { onlyApprovals, unanswered, type RunResult } from "./runs.js";
+import { giveUp, onlyApprovals, unanswered, type RunResult } from "./runs.js";
 import { hostFunction, type ToolApproval } from "./toolset.js";
 import type { Interruption, Run, RunLimits, Verdict } from "./wire.js";
 
@@ -106,8 +106,8 @@ export function codeMode<Tools extends ToolSet>(tools: Tools, options: CodeModeO
         run = await outcome(client.resume({ ...host, runId: run.runId }));
       }
     } finally {
-      // Nobody could act on its approvals now. If this fails, they expire.
-      if (run.status === "interrupted") await client.runs.abandon(run.runId, { signal: AbortSignal.timeout(10_000) }).catch(() => {});
+      // Nobody could act on its approvals now.
+      if (run.status === "interrupted") await giveUp(client.runs, run.runId);
     }
     yield outputFor(run);
   }
@@ -168,8 +168,10 @@ async function outcome(result: Promise<RunResult>): Promise<Run> {
 
 const toolName = (name: string) => name.replace(/^tools\./, "");
 
-function requestOf({ approval, function: name, payload }: Interruption): ApprovalRequest {
-  return { approvalId: approval!, toolName: toolName(name), input: forModel(own(own(payload, "details"), "input")) };
+/** A tool that calls `requireApproval` itself has details of its own, and then the input is as the program gave it. */
+function requestOf({ approval, function: name, arguments: given, payload }: Interruption): ApprovalRequest {
+  const input = own(own(payload, "details"), "input");
+  return { approvalId: approval!, toolName: toolName(name), input: forModel(input === undefined ? own(given, "0") : input) };
 }
 
 function outputFor({ error, value, logs, calls }: Run): CodeModeOutput {

@@ -31,8 +31,8 @@ export class RunError extends PaddockError {
   /** It has the logs, the calls, and the program's stack. */
   readonly run: Run;
 
-  constructor(code: ErrorCode, message: string, run: Run) {
-    super(code, message);
+  constructor(code: ErrorCode, message: string, run: Run, options?: { status?: number; cause?: unknown }) {
+    super(code, message, options);
     this.run = run;
   }
 }

@@ -1,4 +1,5 @@
-import { PaddockError, RunError } from "./errors.js";
+import { setTimeout as sleep } from "node:timers/promises";
+import { hasCode, PaddockError, RunError } from "./errors.js";
 import { flatten, type ErrorHandler, type HostFunctions } from "./host.js";
 import { segment, type Http, type RequestOptions } from "./http.js";
 import { fromProgram } from "./json.js";
@@ -29,19 +30,28 @@ export type RunResult<Value = unknown> = { runId: string; logs: Log[]; calls: Ca
 export interface Runs {
   /** Returns a run as it is now. */
   get(runId: string, options?: RequestOptions): Promise<Run>;
-  /** Returns a run once none of its approvals waits for an answer. */
+  /** Returns a run once none of its approvals waits for an answer. It waits out five minutes without a server. */
   wait(runId: string, options?: RequestOptions): Promise<Run>;
   /** Gives up on a run, and takes its approvals from the inbox. */
   abandon(runId: string, options?: RequestOptions): Promise<void>;
 }
 
+const mostOutageMs = 5 * 60_000;
+
 export function runs(http: Http): Runs {
   return {
     get: async (runId, options) => http.call("GET", `runs/${segment(runId)}`, options),
     async wait(runId, options) {
-      for (;;) {
-        const run = await http.call<Run>("GET", `runs/${segment(runId)}`, { ...options, query: { wait: 30 } });
-        if (!run.interruptions?.some(unanswered)) return run;
+      for (let heard = Date.now(); ; ) {
+        try {
+          const run = await http.call<Run>("GET", `runs/${segment(runId)}`, { ...options, query: { wait: 30 } });
+          if (!run.interruptions?.some(unanswered)) return run;
+          heard = Date.now();
+        } catch (error) {
+          // The run outlives a restart of the server, and so must the wait for a person.
+          if (options?.signal?.aborted || !hasCode(error, "connection", "unavailable", "rate_limited", "quota") || Date.now() - heard > mostOutageMs) throw error;
+          await sleep(1000, undefined, options).catch(() => options?.signal?.throwIfAborted());
+        }
       }
     },
     abandon: async (runId, options) => http.call("DELETE", `runs/${segment(runId)}`, options),
@@ -65,11 +75,27 @@ export async function drive<Value>(http: Http, runId: string | undefined, option
     return serve(http, id === undefined ? { type: "run", run: json as NewRun } : { type: "resume", runId: id, resume: json }, table, signal, onError);
   }
   let run = await step(runId, request);
-  while (waitForApproval && onlyApprovals(run) && !run.error) {
-    run = await runs(http).wait(run.runId, { signal });
-    if (onlyApprovals(run)) run = await step(run.runId, {});
+  try {
+    while (waitForApproval && onlyApprovals(run) && !run.error) {
+      run = await runs(http).wait(run.runId, { signal });
+      if (onlyApprovals(run)) run = await step(run.runId, {});
+    }
+  } catch (error) {
+    // The caller of `run` has not learnt the id, and a later approval could still set the run going.
+    if (signal?.aborted && runId === undefined) await giveUp(runs(http), run.runId);
+    throw signal?.aborted ? error : stalled(error, run);
   }
   return resultOf(run);
+}
+
+/** Abandons a run that nobody will resume. If that fails, it expires. */
+export function giveUp(all: Runs, runId: string): Promise<void> {
+  return all.abandon(runId, { signal: AbortSignal.timeout(10_000) }).catch(() => {});
+}
+
+/** Adds the run to the error of a request, so that its caller need not start it again and repeat its calls. */
+function stalled(error: unknown, run: Run): unknown {
+  return error instanceof PaddockError ? new RunError(error.code, error.message, run, { status: error.status, cause: error }) : error;
 }
 
 function resultOf<Value>(run: Run): RunResult<Value> {

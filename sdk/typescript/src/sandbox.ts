@@ -52,7 +52,7 @@ export interface Sandbox extends AsyncDisposable {
   undoPatch(id: number, options?: RequestOptions): Promise<void>;
   patches(options?: RequestOptions): Promise<wire.Patch[]>;
 
-  /** Returns a URL with which anyone can reach an HTTP port, for as long as the sandbox lasts. */
+  /** Returns a URL with which anyone can reach an HTTP port, until the sandbox's tokens are revoked. */
   portUrl(port: number, options?: RequestOptions): Promise<string>;
   policy(options?: RequestOptions): Promise<wire.Policy>;
   /** Takes an egress policy, or a string that holds one as YAML. */

@@ -335,6 +335,8 @@ export interface CellOutput {
 
 export interface FileInfo {
   name: string;
+  /** Its exact bytes in base64, if they are not UTF-8. */
+  rawName?: string;
   type: "file" | "directory" | "symlink" | "other";
   size: number;
   /** The permission bits. */
@@ -347,6 +349,8 @@ export interface FileInfo {
 /** A path in the workspace that differs from a snapshot. */
 export interface Change {
   path: string;
+  /** Its exact bytes in base64, if they are not UTF-8. */
+  rawPath?: string;
   kind: "added" | "changed" | "deleted";
   type: FileInfo["type"];
   size: number;

@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { test } from "node:test";
 import { generateText, jsonSchema, stepCountIs, streamText, tool, type ToolSet } from "ai";
 import { z } from "zod";
+import { getHostFunctionContext } from "@paddock-sandbox/sdk";
 import { codeMode, type CodeModeOptions } from "@paddock-sandbox/sdk/ai";
 import { modelThatCalls } from "./model.js";
 import { nextApproval, tenant } from "./support.js";
@@ -101,6 +102,13 @@ test("a callback answers a batch, call by call", async () => {
     onApproval: ({ toolName, input }) => toolName === "refund" && (input as { amount: number }).amount === 2,
   });
   assert.deepEqual([output.value, made], [["rejected", "fulfilled"], ["2 EUR"]]);
+});
+
+test("a callback sees the input of a tool that asks by itself", async () => {
+  const wire = tool({ inputSchema: z.object({ amount: z.number() }), execute: () => getHostFunctionContext().requireApproval({ fee: 2 }) });
+  const seen: unknown[] = [];
+  await told("await tools.wire({amount: 9})", { wire }, { approver: admin, onApproval: ({ input }) => seen.push(input) > 0 });
+  assert.deepEqual(seen, [{ amount: 9 }]);
 });
 
 test("the inbox can answer before a callback does", async () => {

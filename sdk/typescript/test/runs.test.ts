@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { connect, createServer, type AddressInfo, type Socket } from "node:net";
 import { test } from "node:test";
 import { getHostFunctionContext, Paddock, PaddockError, run, RunError, VisibleError, type HostFunctions } from "@paddock-sandbox/sdk";
-import { nextApproval, node, tenant, url, valueOf } from "./support.js";
+import { nextApproval, node, tenant, until, url, valueOf } from "./support.js";
 
 const { agent, admin, agentKey } = await tenant("runs");
 const value = async (source: string, hostFunctions?: HostFunctions, input?: unknown) => valueOf(await agent.run({ source, hostFunctions, input }));
@@ -136,6 +136,31 @@ test("a run with the server's functions waits for approval too", async () => {
   const result = agent.run({ source: "await shop.refund({orderId: 'ord_1001', amount: 1}); return 'done'", tools: "demo", waitForApproval: true });
   await admin.approvals.answer((await nextApproval(admin)).id, { approved: true });
   assert.equal(valueOf(await result), "done");
+});
+
+test("an abort of the wait leaves nothing that could still be approved", async (t) => {
+  const requests = t.mock.method(globalThis, "fetch");
+  const stop = new AbortController();
+  const result = agent.run({ source: "await shop.refund({orderId: 'ord_1001', amount: 1})", tools: "demo", waitForApproval: true, signal: stop.signal });
+  await until(async () => requests.mock.callCount() > 1);
+  stop.abort(new Error("bored"));
+  await assert.rejects(result, /bored/);
+  assert.deepEqual(await admin.approvals.list(), []);
+});
+
+test("the wait outlasts an outage, and another failure names the run", async (t) => {
+  const real = globalThis.fetch;
+  const refusals = ["unavailable", "unavailable", "unavailable", "unavailable", "internal"];
+  t.mock.method(globalThis, "fetch", async (target: URL, init: RequestInit) =>
+    target.searchParams.has("wait") ? Response.json({ code: refusals.shift(), message: "down" }, { status: 503 }) : real(target, init));
+  const made: string[] = [];
+  const hostFunctions = { look: () => made.push("look"), pay: () => made.push("pay") };
+  const error = await agent.run({ source: "await look(); await pay()", hostFunctions, ask: ["pay"], waitForApproval: true }).catch((e: unknown) => e);
+  assert.ok(error instanceof RunError);
+  assert.deepEqual([error.code, error.status], ["internal", 503]);
+  await admin.approvals.answer((await nextApproval(admin)).id, { approved: true });
+  await agent.resume({ runId: error.run.runId, hostFunctions });
+  assert.deepEqual(made, ["look", "pay"]);
 });
 
 test("an abort, or the end of the run, reaches a host function", async () => {
