@@ -90,6 +90,10 @@ func runListen() error {
 	if err = errors.Join(err, inContainer()); err != nil {
 		return err
 	}
+	// Kubernetes mounts this file of the node's for all to write, and shows it as the guest's last words.
+	if err := os.Chmod("/dev/termination-log", 0o600); err != nil && !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
 	return runContainerGuest(func() (net.Conn, error) {
 		config, err := guestTLS(os.Getenv(ClaimVariable))
 		if err != nil {
@@ -133,7 +137,7 @@ func runContainerGuest(connect func() (net.Conn, error), wait time.Duration) err
 	if !impatient() {
 		return fmt.Errorf("no host gave this guest a sandbox within %v", wait)
 	} else if err != nil {
-		return fmt.Errorf("the host hung up: %w", err)
+		return nil //nolint:nilerr // the host has hung up, which is how a guest is told to end
 	}
 	if roots != nil {
 		plan.Roots = roots

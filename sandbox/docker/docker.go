@@ -4,10 +4,14 @@
 package docker
 
 import (
-	"context"
+	"cmp"
 	"errors"
+	"maps"
+	"slices"
+	"sync"
 
-	"github.com/paddock-sandbox/paddock/sandbox"
+	"github.com/paddock-sandbox/paddock/internal/container"
+	"github.com/paddock-sandbox/paddock/internal/native"
 )
 
 // Config describes a back end. The zero value is safe.
@@ -33,16 +37,53 @@ type Config struct {
 // DefaultImage is that of a sandbox for which nothing names another.
 const DefaultImage = "python:3.13-slim"
 
-// Backend runs sandboxes on one engine.
-type Backend struct{}
+var errClosed = errors.New("the Docker back end is closed")
 
-// New returns a back end, which must be closed. It starts nothing yet.
-func New(Config) (*Backend, error) { return &Backend{}, nil }
+// Backend runs sandboxes on one engine. It is safe for concurrent use, and several
+// processes may share the engine.
+type Backend struct {
+	config Config
+	engine *engine
+	// installing is full while the guest's program is copied to the shared volume.
+	installing chan struct{}
+	sweeping   sync.Once
 
-// Start implements [sandbox.Backend]. Use [sandbox.Open].
-func (*Backend) Start(context.Context, sandbox.Spec) (sandbox.Instance, error) {
-	return nil, errors.ErrUnsupported
+	mu        sync.Mutex
+	closed    bool
+	instances map[*instance]struct{}
 }
 
-// Close ends the sandboxes that are still running.
-func (*Backend) Close() error { return nil }
+// New returns a back end, which must be closed. It does not contact the engine yet.
+func New(c Config) (*Backend, error) {
+	c.Image, c.GuestImage = cmp.Or(c.Image, DefaultImage), cmp.Or(c.GuestImage, container.DefaultGuestImage)
+	at, err := findEndpoint(c.Host)
+	if err != nil {
+		return nil, err
+	}
+	e, err := newEngine(at)
+	if err != nil {
+		return nil, err
+	}
+	return &Backend{config: c, engine: e, installing: make(chan struct{}, 1), instances: map[*instance]struct{}{}}, nil
+}
+
+// Native is for package sandbox, and no part of the API.
+func (b *Backend) Native() native.Traits {
+	return native.Traits{Kind: "docker", OCI: true, Dir: b.config.Dir, Holder: holder{b.engine}}
+}
+
+// Close ends the sandboxes that are still running. It may be called again.
+func (b *Backend) Close() error {
+	b.mu.Lock()
+	running := slices.Collect(maps.Keys(b.instances))
+	b.closed = true
+	b.mu.Unlock()
+	errs := make([]error, len(running))
+	var all sync.WaitGroup
+	for i, in := range running {
+		all.Go(func() { errs[i] = in.Close() })
+	}
+	all.Wait()
+	b.engine.transport.CloseIdleConnections()
+	return errors.Join(errs...)
+}
