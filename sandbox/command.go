@@ -18,7 +18,8 @@ type Command struct {
 	Dir string
 	// Env is added to the sandbox's environment. Nothing comes from the host's.
 	Env map[string]string
-	// User is a name or a number. The default is the sandbox's root.
+	// User is a name or a number. The default is the sandbox's root, or on a back end
+	// whose workload is unprivileged, its one user.
 	User string
 
 	// Stdin is its input. Reading may go on after the command has ended.

@@ -41,24 +41,32 @@ func absolute(path string) (string, error) {
 	return path, nil
 }
 
-// look is call for work on a path that has a result.
-func look[T any](s *Sandbox, path string, work func(path string) (T, error)) (v T, err error) {
+// look is onMachine for work on a path that has a result.
+func look[T any](ctx context.Context, s *Sandbox, path string, work func(m *machine, path string) (T, error)) (v T, err error) {
 	if path, err = absolute(path); err == nil {
-		err = s.call(func() (err error) {
-			v, err = work(path)
+		err = s.onMachine(ctx, func(m *machine) (err error) {
+			v, err = work(m, path)
 			return err
 		})
 	}
 	return v, err
 }
 
-// changePath is change for work on a path.
-func (s *Sandbox) changePath(ctx context.Context, path string, work func(path string) error) error {
+// changePath is change for work on a path, which is a step.
+func (s *Sandbox) changePath(ctx context.Context, path string, work func(m *machine, path string) error) error {
 	path, err := absolute(path)
 	if err != nil {
 		return err
 	}
-	return s.change(ctx, func() error { return work(path) })
+	var on *machine
+	err = s.change(ctx, func(m *machine) error {
+		on = m
+		return work(m, path)
+	})
+	if err != nil {
+		return err
+	}
+	return s.tell(s.afterStep(ctx, on, nil))
 }
 
 // Open reads a regular file of any size. The context also bounds the reading.
@@ -66,22 +74,23 @@ func (s *Sandbox) changePath(ctx context.Context, path string, work func(path st
 // Here and in the other methods, a relative path starts at [Workspace], paths and
 // links resolve inside the sandbox, and errors match those of package fs.
 func (s *Sandbox) Open(ctx context.Context, path string) (io.ReadCloser, error) {
-	return look(s, path, func(path string) (io.ReadCloser, error) {
-		r, err := s.instance.Open(ctx, path)
+	return look(ctx, s, path, func(m *machine, path string) (io.ReadCloser, error) {
+		r, err := m.Open(ctx, path)
 		if err != nil {
 			return nil, err
 		}
-		return &fileReader{s, r}, nil
+		return &fileReader{s, m, r}, nil
 	})
 }
 
 type fileReader struct {
 	s *Sandbox
+	m *machine
 	io.ReadCloser
 }
 
 func (r *fileReader) Read(b []byte) (n int, err error) {
-	failure := r.s.call(func() error {
+	failure := r.s.callOn(r.m, func() error {
 		if n, err = r.ReadCloser.Read(b); err == io.EOF {
 			return nil
 		}
@@ -117,7 +126,7 @@ func (s *Sandbox) Write(ctx context.Context, path string, content io.Reader, mod
 	if mode&^fs.ModePerm != 0 {
 		return fmt.Errorf("write %s: the mode %v has more than permissions", path, mode)
 	}
-	return s.changePath(ctx, path, func(path string) error { return s.instance.Write(ctx, path, content, mode) })
+	return s.changePath(ctx, path, func(m *machine, path string) error { return m.Write(ctx, path, content, mode) })
 }
 
 // WriteFile is Write for content in memory, with a mode of zero.
@@ -127,24 +136,24 @@ func (s *Sandbox) WriteFile(ctx context.Context, path string, content []byte) er
 
 // Stat describes a file, following a link.
 func (s *Sandbox) Stat(ctx context.Context, path string) (FileInfo, error) {
-	return look(s, path, func(path string) (FileInfo, error) { return s.instance.Stat(ctx, path, true) })
+	return look(ctx, s, path, func(m *machine, path string) (FileInfo, error) { return m.Stat(ctx, path, true) })
 }
 
 // Lstat describes a file, or the link itself.
 func (s *Sandbox) Lstat(ctx context.Context, path string) (FileInfo, error) {
-	return look(s, path, func(path string) (FileInfo, error) { return s.instance.Stat(ctx, path, false) })
+	return look(ctx, s, path, func(m *machine, path string) (FileInfo, error) { return m.Stat(ctx, path, false) })
 }
 
 // List describes the members of a folder, up to 200,000, as Lstat does, sorted by name.
 func (s *Sandbox) List(ctx context.Context, path string) ([]FileInfo, error) {
-	infos, err := look(s, path, func(path string) ([]FileInfo, error) { return s.instance.List(ctx, path) })
+	infos, err := look(ctx, s, path, func(m *machine, path string) ([]FileInfo, error) { return m.List(ctx, path) })
 	slices.SortFunc(infos, func(a, b FileInfo) int { return strings.Compare(a.Name, b.Name) })
 	return infos, err
 }
 
 // MakeDir makes a folder and those that lead to it. One that exists is no error.
 func (s *Sandbox) MakeDir(ctx context.Context, path string) error {
-	return s.changePath(ctx, path, func(path string) error { return s.instance.MakeDir(ctx, path) })
+	return s.changePath(ctx, path, func(m *machine, path string) error { return m.MakeDir(ctx, path) })
 }
 
 // Move gives a file or folder a new path, replacing a file that has it, and makes
@@ -154,15 +163,15 @@ func (s *Sandbox) Move(ctx context.Context, from, to string) error {
 	if err != nil {
 		return err
 	}
-	return s.changePath(ctx, from, func(from string) error { return s.instance.Move(ctx, from, to) })
+	return s.changePath(ctx, from, func(m *machine, from string) error { return m.Move(ctx, from, to) })
 }
 
 // Remove deletes a file, a link or an empty folder.
 func (s *Sandbox) Remove(ctx context.Context, path string) error {
-	return s.changePath(ctx, path, func(path string) error { return s.instance.Remove(ctx, path, false) })
+	return s.changePath(ctx, path, func(m *machine, path string) error { return m.Remove(ctx, path, false) })
 }
 
 // RemoveAll deletes a path and all below it. One that does not exist is no error.
 func (s *Sandbox) RemoveAll(ctx context.Context, path string) error {
-	return s.changePath(ctx, path, func(path string) error { return s.instance.Remove(ctx, path, true) })
+	return s.changePath(ctx, path, func(m *machine, path string) error { return m.Remove(ctx, path, true) })
 }

@@ -3,7 +3,6 @@ package sandbox
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -95,7 +94,7 @@ func (s *Sandbox) Interpreter(ctx context.Context, c InterpreterConfig) (*Interp
 		if full {
 			return fmt.Errorf("a sandbox may have %d interpreters: close one first", maxInterpreters)
 		}
-		if err := s.awake(ctx); err != nil {
+		if _, err := s.awake(ctx); err != nil {
 			return err
 		}
 		return kernel.Launch(ctx)
@@ -108,13 +107,14 @@ func (s *Sandbox) Interpreter(ctx context.Context, c InterpreterConfig) (*Interp
 }
 
 // awake waits out a snapshot, and refuses a pause.
-func (s *Sandbox) awake(ctx context.Context) error {
-	return s.change(ctx, func() error {
-		if s.Paused() {
+func (s *Sandbox) awake(ctx context.Context) (on *machine, err error) {
+	err = s.change(ctx, func(m *machine) error {
+		if on = m; s.Paused() {
 			return ErrPaused
 		}
 		return nil
 	})
+	return on, err
 }
 
 // Run waits for its turn, and runs a cell.
@@ -130,8 +130,9 @@ func (in *Interpreter) Run(ctx context.Context, cell Cell) (res *CellResult, err
 	if err := checkEnv(cell.Env); err != nil {
 		return nil, err
 	}
+	var m *machine
 	err = in.s.call(func() error {
-		if err := in.s.awake(ctx); err != nil { // a frozen cell may have the turn
+		if _, err := in.s.awake(ctx); err != nil { // a frozen cell may have the turn
 			return err
 		}
 		select {
@@ -139,19 +140,19 @@ func (in *Interpreter) Run(ctx context.Context, cell Cell) (res *CellResult, err
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
-		if err := in.s.awake(ctx); err != nil {
+		if m, err = in.s.awake(ctx); err != nil {
 			<-in.turn
 			return err
 		}
-		res, err = in.run(ctx, cell)
+		if res, err = in.run(ctx, cell); err != nil && m.pauser == nil && m.over() {
+			return fmt.Errorf("%w: %w", ErrVariablesLost, in.s.explainOn(m, err))
+		}
 		return err
 	})
 	if res != nil {
-		if failed := in.s.afterStep(ctx); failed != nil {
-			err = errors.Join(err, failed)
-		}
+		err = in.s.afterStep(ctx, m, err)
 	}
-	return res, err
+	return res, in.s.tell(err)
 }
 
 // run gives up the turn when the cell has ended, which may be after it returns.

@@ -22,6 +22,11 @@ type manifestState struct {
 	// envErr is why a stored manifest's variables are missing. It stops commands
 	// only, so that the files can still be reached.
 	envErr error
+	// whole and options furnish a later machine. whole is nil without a manifest.
+	whole   *manifest.Manifest
+	options manifest.Options
+	// setsUpInside says that setups run in the sandbox's own machine.
+	setsUpInside bool
 }
 
 // ephemeral lists the paths in the workspace that snapshots leave out.
@@ -41,6 +46,11 @@ type furnishing struct {
 
 	s    *Sandbox
 	tree *manifest.Tree // nil if there is nothing to add
+
+	// Without a system layer, setups are left for the machine: again are those that the
+	// snapshot has had, which run on original, and fresh run once all files are in place.
+	again, fresh []manifest.Setup
+	original     *manifest.Tree
 }
 
 // prepareManifest settles the sandbox's manifest and environment, fetches the
@@ -70,7 +80,7 @@ func (s *Sandbox) prepareManifest(ctx context.Context, backend Backend, c Config
 		return f, fmt.Errorf("sandbox %s was made with another manifest: leave the manifest out, use another name, or remove the sandbox first", s.name)
 	}
 	var again []manifest.Setup // whose packages the snapshot has, but for another base
-	if from.otherBase {
+	if from.otherBase || from.snapshot != "" && s.traits.Base == nil {
 		again = stored.Setup()
 	}
 	s.record.Manifest, s.manifest.ephemeral = m.Canonical(), m.Ephemeral()
@@ -105,6 +115,11 @@ func (s *Sandbox) prepareManifest(ctx context.Context, backend Backend, c Config
 	}
 	if err == nil {
 		err = f.withholdBlocked(ctx)
+	}
+	if err == nil && s.traits.Base == nil {
+		s.manifest.whole, s.manifest.options, s.manifest.setsUpInside = m, options, len(m.Setup()) > 0
+		f.fresh = setups
+		return f, f.planAgain(ctx, m, options, again)
 	}
 	if err == nil && len(again) > 0 {
 		err = f.reinstall(ctx, backend, c, m, options, again)
@@ -151,34 +166,45 @@ func (f *furnishing) reinstall(ctx context.Context, backend Backend, c Config, m
 	return err
 }
 
-// withholdBlocked leaves out the ephemeral entries whose way the snapshot's files block.
+// withholdBlocked is leaveOutBlocked for Open, whose caller is told.
 func (f *furnishing) withholdBlocked(ctx context.Context) error {
+	blocked, err := f.leaveOutBlocked(ctx)
+	for _, entry := range blocked {
+		if withheld := &f.s.snaps.restored.Withheld; !slices.Contains(*withheld, entry) {
+			*withheld = append(*withheld, entry)
+		}
+	}
+	return err
+}
+
+// leaveOutBlocked drops the ephemeral entries whose way the snapshot's files block.
+func (f *furnishing) leaveOutBlocked(ctx context.Context) (blocked []string, err error) {
 	if f.snapshot == "" || len(f.s.ephemeral()) == 0 {
-		return nil
+		return nil, nil
 	}
 	store, err := f.s.store()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	snap, err := store.Get(ctx, f.snapshot)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	files, err := store.Tree(ctx, snap.Workspace)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	withheld := &f.s.snaps.restored.Withheld
 	for _, entry := range f.s.ephemeral() {
-		for folder := path.Dir(entry); folder != "." && !slices.Contains(*withheld, entry); folder = path.Dir(folder) {
+		for folder := path.Dir(entry); folder != "."; folder = path.Dir(folder) {
 			if n, err := files.Lookup(folder); err != nil {
-				return err
+				return nil, err
 			} else if n != nil && n.Kind != fstree.Dir {
-				f.tree, *withheld = f.tree.Without(entry), append(*withheld, entry)
+				f.tree, blocked = f.tree.Without(entry), append(blocked, entry)
+				break
 			}
 		}
 	}
-	return nil
+	return blocked, nil
 }
 
 func (c Config) fetchOptions() manifest.Options {
@@ -200,22 +226,22 @@ func (c Config) fetchOptions() manifest.Options {
 	}
 }
 
-// finish adds what was fetched to the sandbox, which has started.
-func (f *furnishing) finish(ctx context.Context) error { return f.unpackIn(ctx, f.s) }
-
-func (f *furnishing) unpackIn(ctx context.Context, s *Sandbox) error {
-	if f.tree == nil || f.tree.Empty() {
+// unpackTree adds what was fetched, if anything, to a machine that is not yet in use.
+func (s *Sandbox) unpackTree(ctx context.Context, m *machine, tree *manifest.Tree) error {
+	if tree == nil || tree.Empty() {
 		return nil
 	}
-	if err := s.unpack(ctx, Workspace, func(w io.Writer) error { return f.tree.Write(ctx, w) }); err != nil {
-		return fmt.Errorf("unpack the manifest's entries: %w", err)
+	if err := m.trees.UnpackTree(ctx, Workspace, func(w io.Writer) error { return tree.Write(ctx, w) }); err != nil {
+		return fmt.Errorf("unpack the manifest's entries: %w", s.valued(err))
 	}
 	return nil
 }
 
-// close frees the staging area.
+// close frees the staging areas.
 func (f *furnishing) close() {
-	if f.tree != nil {
-		f.tree.Close()
+	for _, tree := range []*manifest.Tree{f.tree, f.original} {
+		if tree != nil {
+			tree.Close()
+		}
 	}
 }

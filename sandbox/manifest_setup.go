@@ -36,13 +36,25 @@ func (e *SetupError) Error() string {
 	if e.Err != nil {
 		why = "failed: " + e.Err.Error()
 	}
-	text := strings.Map(func(r rune) rune {
+	return strings.TrimSpace(fmt.Sprintf("the setup command %.200q %s\n%s", e.Command, why, tail(e.Output).printable()))
+}
+
+// tail keeps the end of a command's output.
+type tail []byte
+
+func (t *tail) Write(b []byte) (int, error) {
+	*t = append(*t, b[max(0, len(b)-setupTail):]...)
+	*t = (*t)[max(0, len(*t)-setupTail):]
+	return len(b), nil
+}
+
+func (t tail) printable() string {
+	return strings.Map(func(r rune) rune {
 		if r == '\n' || r == '\t' || strconv.IsPrint(r) {
 			return r
 		}
 		return -1
-	}, string(e.Output))
-	return strings.TrimSpace(fmt.Sprintf("the setup command %.200q %s\n%s", e.Command, why, text))
+	}, string(t))
 }
 
 func (e *SetupError) Unwrap() error { return e.Err }
@@ -53,8 +65,6 @@ func (f *furnishing) setUp(ctx context.Context, backend Backend, c Config, setup
 	base, err := systemBase(ctx, backend, c)
 	if err != nil {
 		return "", err
-	} else if base == "" {
-		return "", unsupported("keep what a manifest's setup installs")
 	}
 	store, err := c.store(backend)
 	if err != nil {
@@ -83,11 +93,11 @@ func (f *furnishing) setUp(ctx context.Context, backend Backend, c Config, setup
 	}
 	defer s.Close() //nolint:errcheck // its result is saved, or there is another error
 	s.manifest.ephemeral = f.s.ephemeral()
-	if err := f.unpackIn(ctx, s); err != nil {
+	if err := s.unpackTree(ctx, s.machine(), f.tree); err != nil {
 		return "", err
 	}
 	for _, command := range setup.Commands {
-		c.Progress(Progress{Step: fmt.Sprintf("setup: %.80s", strings.Join(strings.Fields(command), " "))})
+		c.Progress(setupStep(command))
 		if err := s.runSetup(ctx, command, setup.Timeout); err != nil {
 			return "", err
 		}
@@ -100,20 +110,22 @@ func (f *furnishing) setUp(ctx context.Context, backend Backend, c Config, setup
 	return info.ID, nil
 }
 
+func setupStep(command string) Progress {
+	return Progress{Step: fmt.Sprintf("setup: %.80s", strings.Join(strings.Fields(command), " "))}
+}
+
+// setupCommand stops at the first failure, so that one in the middle is not cached as a success.
+func setupCommand(command string) Command { return Shell("set -e; " + command) }
+
 func (s *Sandbox) runSetup(ctx context.Context, command string, timeout time.Duration) error {
-	var tail []byte
-	keep := writerFunc(func(b []byte) (int, error) {
-		tail = append(tail, b[max(0, len(b)-setupTail):]...)
-		tail = tail[max(0, len(tail)-setupTail):]
-		return len(b), nil
-	})
-	cmd := Shell("set -e; " + command) // so that a failure in the middle is not cached as a success
-	cmd.Stdout, cmd.Stderr, cmd.Timeout = keep, keep, timeout
+	var output tail
+	cmd := setupCommand(command)
+	cmd.Stdout, cmd.Stderr, cmd.Timeout = &output, &output, timeout
 	res, err := s.Run(ctx, cmd)
 	if err != nil {
-		return &SetupError{Command: command, Output: tail, Err: err}
+		return &SetupError{Command: command, Output: output, Err: err}
 	} else if res.ExitCode != 0 {
-		return &SetupError{Command: command, Output: tail, Status: res.Status}
+		return &SetupError{Command: command, Output: output, Status: res.Status}
 	}
 	return nil
 }

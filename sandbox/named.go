@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/paddock-sandbox/paddock/egress"
+	"github.com/paddock-sandbox/paddock/internal/names"
 	"github.com/paddock-sandbox/paddock/internal/native"
 	"github.com/paddock-sandbox/paddock/snapshot"
 )
@@ -28,6 +29,8 @@ type record struct {
 	// Image and Disk are as they were asked for, to build the sandbox again.
 	Image string `json:"image,omitempty"`
 	Disk  int64  `json:"disk,omitempty"`
+	// Images takes the place of Image for the back ends other than local, by their kind.
+	Images map[string]namedImage `json:"images,omitempty"`
 	// Fork is the snapshot that it was forked from, and ForkRef what that was called.
 	Fork    string `json:"fork,omitempty"`
 	ForkRef string `json:"forkRef,omitempty"`
@@ -69,15 +72,18 @@ func parseRecord(data []byte) (r record, err error) {
 
 var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
 
-func claim(ctx context.Context, backend Backend, name string, waiting func()) (native.Claim, error) {
+func checkName(name string) error {
 	if len(name) > 64 || !validName.MatchString(name) {
-		return nil, fmt.Errorf("%.80q cannot name a sandbox: use up to 64 letters, digits, '.', '_' and '-', starting with a letter or digit", name)
+		return fmt.Errorf("%.80q cannot name a sandbox: use up to 64 letters, digits, '.', '_' and '-', starting with a letter or digit", name)
 	}
-	keeper := traitsOf(backend).Keeper
-	if keeper == nil {
-		return nil, unsupported("keep named sandboxes")
+	return nil
+}
+
+func claim(ctx context.Context, backend Backend, name string, waiting func()) (native.Claim, error) {
+	if err := checkName(name); err != nil {
+		return nil, err
 	}
-	return keeper.Claim(ctx, name, waiting)
+	return keeperOf(backend).Claim(ctx, name, waiting)
 }
 
 // claimName takes the sandbox's name, and reads its record, if it has one here.
@@ -86,8 +92,8 @@ func (s *Sandbox) claimName(ctx context.Context, backend Backend, c Config) (err
 	if err != nil {
 		return err
 	}
-	if data := s.claim.Record(); data != nil {
-		s.record, err = parseRecord(data)
+	if _, err = noted(s.claim); err == nil && s.claim.Record() != nil {
+		s.record, err = parseRecord(s.claim.Record())
 	}
 	if err != nil {
 		return fmt.Errorf("sandbox %s: %w", c.Name, err)
@@ -123,8 +129,14 @@ func (s *Sandbox) writeRecord(change func(*record)) error {
 	r := s.record
 	change(&r)
 	data, err := json.Marshal(r)
-	if err == nil && s.claim != nil && !bytes.Equal(data, s.claim.Record()) {
-		err = s.claim.Save(data)
+	if err == nil && s.claim != nil {
+		kept := s.claim.Record()
+		if s.onlySnapshots() {
+			kept, _ = noted(s.claim)
+		}
+		if !bytes.Equal(data, kept) {
+			err = s.claim.Save(data)
+		}
 	}
 	if err == nil {
 		s.record = r
@@ -148,18 +160,26 @@ type Info struct {
 	Err error
 }
 
-// List describes a back end's named sandboxes, sorted by name.
+// List describes a back end's named sandboxes, sorted by name. On any but local, those are
+// all that have snapshots in the default store, and those that this machine has opened with another.
 func List(ctx context.Context, backend Backend) ([]Info, error) {
-	keeper := traitsOf(backend).Keeper
-	if keeper == nil {
-		return nil, nil
+	var all []native.Kept
+	var err error
+	keeper := keeperOf(backend)
+	book, inStore := keeper.(names.Book)
+	if inStore {
+		all, err = keptInStore(ctx, book)
+	} else {
+		all, err = keeper.Kept(ctx)
 	}
-	all, err := keeper.Kept(ctx)
 	infos := make([]Info, len(all))
 	for i, kept := range all {
 		var r record
 		if kept.Err == nil {
 			r, kept.Err = parseRecord(kept.Record)
+		}
+		if inStore {
+			kept.Image, _ = r.imageFor(book.Traits)
 		}
 		infos[i] = Info{Name: kept.Name, Image: kept.Image, Created: r.Created, From: r.Fork, LastSnapshot: r.Copy.Head, InUse: kept.InUse, Err: kept.Err}
 		if r.Policy != nil && kept.Err == nil {
@@ -187,11 +207,12 @@ func Remove(ctx context.Context, backend Backend, name string, opts RemoveOption
 	if err != nil {
 		return err
 	}
-	if r, _ := parseRecord(c.Record()); r.Copy.OtherStore && opts.Store == nil {
+	data, unread := noted(c)
+	if r, _ := parseRecord(data); r.Copy.OtherStore && opts.Store == nil {
 		return errors.Join(fmt.Errorf("sandbox %s has snapshots in another store, from which it would come back: name that store", name), c.Release())
 	}
 	known, err := forget(ctx, backend, name, opts.Store)
-	if err == nil && !known && c.Record() == nil {
+	if err == nil && !known && data == nil && unread == nil {
 		err = fmt.Errorf("sandbox %s: %w", name, ErrNotFound)
 	} else if err == nil {
 		err = c.Discard()

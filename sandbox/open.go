@@ -1,14 +1,18 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"maps"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/paddock-sandbox/paddock/egress"
+	"github.com/paddock-sandbox/paddock/internal/names"
 	"github.com/paddock-sandbox/paddock/internal/native"
 )
 
@@ -43,8 +47,8 @@ type Config struct {
 	// its ephemeral entries again.
 	Fetch FetchConfig
 
-	// Image is an OCI image: a registry's reference, or the path of an archive.
-	// The default is up to the back end.
+	// Image is an OCI image, or what the back end has in their place. The default is up
+	// to the back end. For one that was named for another, see [Restored.OtherImage].
 	Image string
 	// Home, such as /home/user, is a second path at which the workspace appears, hiding
 	// what the image has there. It must be directly below /home. It is not kept, so give
@@ -55,7 +59,7 @@ type Config struct {
 	Env    map[string]string
 	Limits Limits
 
-	// Egress configures the firewall.
+	// Egress configures the firewall. Without a SandboxID it gets the sandbox's id and name.
 	Egress egress.Config
 
 	// Progress, if set, is told of work that may take long. It is called from one
@@ -88,7 +92,7 @@ func Open(ctx context.Context, backend Backend, c Config) (_ *Sandbox, err error
 	}
 	s := newSandbox(strings.ToLower(rand.Text()[:16]), c.Name)
 	s.env, s.limits, s.outputAsked = maps.Clone(c.Env), limits, c.Limits.Output != 0
-	s.snaps.backend, s.snaps.config = backend, c
+	s.snaps.backend, s.snaps.config, s.snaps.saved, s.traits = backend, c, time.Now(), traitsOf(backend)
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, s.release())
@@ -111,7 +115,12 @@ func Open(ctx context.Context, backend Backend, c Config) (_ *Sandbox, err error
 	if err != nil {
 		return nil, err
 	}
-	if err := s.startFrom(ctx, c, from, f.snapshot); err != nil {
+	if s.traits.Base != nil {
+		err = s.startFrom(ctx, c, from, f.snapshot)
+	} else {
+		err = s.startAndFill(ctx, c, from, f)
+	}
+	if err != nil {
 		return nil, err
 	}
 	if from.kept {
@@ -120,10 +129,12 @@ func Open(ctx context.Context, backend Backend, c Config) (_ *Sandbox, err error
 		}
 		s.snaps.stale = true
 	}
-	if err := f.finish(ctx); err != nil {
-		return nil, err
+	if s.traits.Base != nil {
+		if err := s.unpackTree(ctx, s.machine(), f.tree); err != nil {
+			return nil, err
+		}
 	}
-	if err := s.settle(ctx, c, from, f.tree != nil && !f.tree.Empty()); err != nil {
+	if err := s.settle(ctx, c, from, f.tree != nil && !f.tree.Empty() || len(f.fresh) > 0); err != nil {
 		return nil, err
 	}
 	s.supervise()
@@ -146,19 +157,34 @@ func (c Config) check() error {
 	return nil
 }
 
-// start starts the back end's instance, on the layers in the record.
+// start starts the sandbox's first machine, on the layers in the record.
 func (s *Sandbox) start(ctx context.Context, c Config) (err error) {
 	backend := s.snaps.backend
-	if s.claim != nil {
-		backend = s.claim.(Backend)
-	}
-	spec := Spec{ID: s.id, Image: c.Image, Home: c.Home, Limits: s.limits, Asked: c.Limits, Gateway: func() *egress.Gateway { return s.gateway }, Progress: c.Progress}
 	var extra native.Start
 	extra.Workspace, extra.System = s.layers()
-	if s.instance, err = backend.Start(native.WithStart(ctx, extra), spec); err == nil {
-		var held Limits
-		held, s.unenforced = s.instance.Limits()
-		s.limits.Memory, s.limits.CPUs, s.limits.Processes, s.limits.Disk = held.Memory, held.CPUs, held.Processes, held.Disk
+	switch claim := s.claim.(type) {
+	case Backend:
+		backend = claim
+	case *names.Claim:
+		if extra.Key, extra.Again, err = claim.Files(); err != nil {
+			return err
+		}
 	}
-	return err
+	if extra.Again {
+		kept, _ := s.record.imageFor(s.traits)
+		if c.Image != "" && c.Image != kept {
+			return fmt.Errorf("sandbox %s was made from %s, and its image cannot be changed", s.name, cmp.Or(kept, "the default image"))
+		}
+		c.Image = kept
+	}
+	s.spec = Spec{ID: s.id, Image: c.Image, Home: c.Home, Limits: s.limits, Asked: c.Limits, Progress: c.Progress}
+	m, err := s.boot(ctx, backend, s.spec, extra)
+	if err != nil {
+		return err
+	}
+	s.current.Store(m)
+	var held Limits
+	held, s.unenforced = m.Limits()
+	s.limits.Memory, s.limits.CPUs, s.limits.Processes, s.limits.Disk = held.Memory, held.CPUs, held.Processes, held.Disk
+	return nil
 }

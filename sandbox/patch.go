@@ -9,7 +9,8 @@ import (
 )
 
 // patchLog is outside the workspace, so that it is in no diff of it.
-const patchLog = "/var/lib/paddock/patches"
+// A machine without our guest may have no place for it but /tmp.
+const patchLog, plainPatchLog = "/var/lib/paddock/patches", "/tmp/.paddock-patches"
 
 // Patch is a patch that has been applied.
 type Patch struct {
@@ -105,29 +106,37 @@ func (s *Sandbox) Patches(ctx context.Context) ([]Patch, error) {
 // recoverPatch takes back a patch that was cut short, before the sandbox is in use.
 // A failure must not lock its owner out, and shows at the next patch or snapshot.
 func (s *Sandbox) recoverPatch(ctx context.Context) {
-	s.snaps.midPatch.Store(s.patchWorkspace().Recover(ctx) != nil)
+	s.snaps.midPatch.Store(s.patchWorkspace(s.machine()).Recover(ctx) != nil)
 }
 
-func (s *Sandbox) patchWorkspace() patch.Workspace {
-	return patch.Workspace{FS: patchFolder{s, Workspace}, Log: patchFolder{s, patchLog}, Root: Workspace}
+func (s *Sandbox) patchWorkspace(m *machine) patch.Workspace {
+	log := patchLog
+	if m.plain {
+		log = plainPatchLog
+	}
+	return patch.Workspace{FS: patchFolder{s, m, Workspace}, Log: patchFolder{s, m, log}, Root: Workspace}
 }
 
 func (s *Sandbox) patchStep(ctx context.Context, work func(patch.Workspace) (*patch.Entry, error)) (*Patch, error) {
-	entry, err := patching(ctx, s, work)
+	var on *machine
+	entry, err := patching(ctx, s, func(w patch.Workspace) (*patch.Entry, error) {
+		on = w.FS.(patchFolder).m
+		return work(w)
+	})
 	if err != nil {
 		return nil, err
 	}
-	return patchOf(entry), s.afterStep(ctx)
+	return patchOf(entry), s.tell(s.afterStep(ctx, on, nil))
 }
 
 func patching[T any](ctx context.Context, s *Sandbox, work func(patch.Workspace) (T, error)) (v T, err error) {
-	err = s.alone(ctx, func() (err error) {
+	err = s.alone(ctx, func(m *machine) (err error) {
 		s.snaps.patching.Lock()
 		defer s.snaps.patching.Unlock()
 		if err := s.Err(); err != nil { // its last snapshot may have begun
 			return err
 		}
-		v, err = work(s.patchWorkspace())
+		v, err = work(s.patchWorkspace(m))
 		s.snaps.midPatch.Store(err != nil)
 		return err
 	})

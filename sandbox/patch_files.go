@@ -17,6 +17,7 @@ import (
 // patchFolder is a folder of the sandbox for package patch. Its user holds the whole gate.
 type patchFolder struct {
 	s    *Sandbox
+	m    *machine
 	root string
 }
 
@@ -31,16 +32,16 @@ func (f patchFolder) named(err error) error {
 }
 
 func (f patchFolder) Lstat(ctx context.Context, name string) (patch.Info, error) {
-	info, err := f.s.instance.Stat(ctx, f.at(name), false)
+	info, err := f.m.Stat(ctx, f.at(name), false)
 	return patch.Info{Mode: info.Mode, Size: info.Size, ModTime: info.ModTime, Owner: patch.Owner{UID: info.UID, GID: info.GID}}, err
 }
 
 func (f patchFolder) Read(ctx context.Context, name string, limit int64) ([]byte, error) {
-	info, err := f.s.instance.Stat(ctx, f.at(name), false)
+	info, err := f.m.Stat(ctx, f.at(name), false)
 	if err != nil || info.Mode&fs.ModeSymlink != 0 {
 		return []byte(info.Target), err
 	}
-	r, err := f.s.instance.Open(ctx, f.at(name))
+	r, err := f.m.Open(ctx, f.at(name))
 	if err != nil {
 		return nil, err
 	}
@@ -53,24 +54,18 @@ func (f patchFolder) Create(ctx context.Context, name string, file patch.File) e
 	if file.Mode&fs.ModeSymlink != 0 {
 		return f.named(f.symlink(ctx, string(file.Data), name))
 	}
-	if err := f.s.instance.Write(ctx, name, bytes.NewReader(file.Data), file.Mode.Perm()); err != nil {
+	if err := f.m.Write(ctx, name, bytes.NewReader(file.Data), file.Mode.Perm()); err != nil {
 		return f.named(err)
 	}
 	// Back ends have no calls for these, which few files need.
-	if file.Owner != (patch.Owner{}) {
+	if file.Owner != (patch.Owner{}) && !f.owns(ctx, file.Owner, name) {
 		// Its status is ignored, since an owner from outside the sandbox has no id to give.
 		if _, err := f.run(ctx, "chown", fmt.Sprintf("%d:%d", file.Owner.UID, file.Owner.GID), name); err != nil {
 			return fmt.Errorf("keep the file's owner: %w", err)
 		}
 	}
 	if file.Mode != file.Mode.Perm() || file.Mode == 0 {
-		bits := file.Mode.Perm()
-		for flag, bit := range map[fs.FileMode]fs.FileMode{fs.ModeSetuid: 0o4000, fs.ModeSetgid: 0o2000, fs.ModeSticky: 0o1000} {
-			if file.Mode&flag != 0 {
-				bits |= bit
-			}
-		}
-		status, err := f.run(ctx, "chmod", fmt.Sprintf("%04o", bits), name)
+		status, err := f.run(ctx, "chmod", fmt.Sprintf("%04o", unixMode(file.Mode)), name)
 		if err == nil && status.ExitCode != 0 {
 			err = errors.New("chmod failed")
 		}
@@ -81,13 +76,14 @@ func (f patchFolder) Create(ctx context.Context, name string, file patch.File) e
 	return nil
 }
 
+func (f patchFolder) owns(ctx context.Context, owner patch.Owner, path string) bool {
+	info, err := f.m.Stat(ctx, path, false)
+	return err == nil && owner == patch.Owner{UID: info.UID, GID: info.GID}
+}
+
 func (f patchFolder) symlink(ctx context.Context, target, name string) error {
-	mover, ok := f.s.instance.(treeMover)
-	if !ok {
-		return unsupported("make links")
-	}
 	folder, base := path.Split(name)
-	return mover.UnpackTree(ctx, path.Clean(folder), func(w io.Writer) error {
+	return f.m.trees.UnpackTree(ctx, path.Clean(folder), func(w io.Writer) error {
 		stream := fstree.NewWriter(w)
 		link := fstree.Entry{Path: base, Kind: fstree.Symlink, Mode: 0o777, ModTime: fstree.Nanos(time.Now()), Target: target}
 		return errors.Join(stream.Add(link, nil), stream.Close())
@@ -98,7 +94,7 @@ func (f patchFolder) run(ctx context.Context, args ...string) (*Status, error) {
 	if f.s.Paused() {
 		return nil, ErrPaused
 	}
-	job, err := f.s.instance.Exec(ctx, Command{Args: args, Dir: "/"}, false)
+	job, err := f.m.Exec(ctx, Command{Args: args, Dir: "/"}, false)
 	if err != nil {
 		return nil, err
 	}
@@ -112,19 +108,19 @@ func (f patchFolder) run(ctx context.Context, args ...string) (*Status, error) {
 }
 
 func (f patchFolder) Rename(ctx context.Context, from, to string) error {
-	return f.named(f.s.instance.Move(ctx, f.at(from), f.at(to)))
+	return f.named(f.m.Move(ctx, f.at(from), f.at(to)))
 }
 
 func (f patchFolder) Remove(ctx context.Context, name string) error {
-	return f.named(f.s.instance.Remove(ctx, f.at(name), false))
+	return f.named(f.m.Remove(ctx, f.at(name), false))
 }
 
 func (f patchFolder) Mkdir(ctx context.Context, name string) error {
-	return f.named(f.s.instance.MakeDir(ctx, f.at(name)))
+	return f.named(f.m.MakeDir(ctx, f.at(name)))
 }
 
 func (f patchFolder) List(ctx context.Context) (map[string]int64, error) {
-	infos, err := f.s.instance.List(ctx, f.root)
+	infos, err := f.m.List(ctx, f.root)
 	sizes := map[string]int64{}
 	for _, info := range infos {
 		sizes[info.Name] = info.Size

@@ -8,41 +8,64 @@ import (
 
 const wholeGate = 1 << 30
 
-// change is call for work that alters the sandbox, and so must not overlap a freeze.
-func (s *Sandbox) change(ctx context.Context, work func() error) error {
+// change is onMachine for work that alters the sandbox, and so must not overlap a freeze.
+func (s *Sandbox) change(ctx context.Context, work func(*machine) error) error {
 	return s.gated(ctx, 1, work)
 }
 
-// alone is call for work that nothing may alter the sandbox during.
-func (s *Sandbox) alone(ctx context.Context, work func() error) error {
+// alone is onMachine for work that nothing may alter the sandbox during.
+func (s *Sandbox) alone(ctx context.Context, work func(*machine) error) error {
 	return s.gated(ctx, wholeGate, work)
 }
 
-func (s *Sandbox) gated(ctx context.Context, share int64, work func() error) error {
-	return s.call(func() error {
+func (s *Sandbox) gated(ctx context.Context, share int64, work func(*machine) error) error {
+	return s.onMachine(ctx, func(m *machine) error {
 		if s.gate.Acquire(ctx, share) != nil {
 			return context.Cause(ctx)
 		}
 		defer s.gate.Release(share)
+		if fate := m.ended(); fate != nil {
+			return fate
+		}
 		s.snaps.changed.Store(true)
-		return work()
+		return work(m)
 	})
 }
 
 // Pause freezes every process, and the timeouts of commands. Files can still be
 // used, and the idle and lifetime limits still run. Pausing twice is no error.
 // A named sandbox then takes a snapshot: if that fails, it is paused all the same.
-func (s *Sandbox) Pause(ctx context.Context) error {
-	if err := s.alone(ctx, func() error { return s.setPaused(ctx, true) }); err != nil || !s.savesOnStop() {
+//
+// On a back end that cannot keep a frozen sandbox, such as Kubernetes, a pause is a
+// snapshot and the end of the machine. Processes end with [ErrPaused], only the workspace
+// comes back, and until then files give that error too. If the snapshot fails, it runs on.
+func (s *Sandbox) Pause(ctx context.Context) (unsaved error) {
+	m := s.machine()
+	if m.pauser == nil {
+		return s.call(func() error { return s.park(ctx) })
+	}
+	if m.plain && s.savesOnStop() && !s.Paused() { // its programs make the snapshot
+		_, unsaved = s.take(ctx, shot{})
+	}
+	if err := s.alone(ctx, func(m *machine) error { return s.setPaused(ctx, m.pause, true) }); err != nil {
 		return err
 	}
-	_, err := s.take(ctx, shot{})
-	return err
+	if !m.plain && s.savesOnStop() {
+		_, unsaved = s.take(ctx, shot{})
+	}
+	return unsaved
 }
 
-// Resume continues the processes of a paused sandbox.
+// Resume continues the processes of a paused sandbox, or gives it a new machine. Then
+// the manifest's setup runs again, and after a failure the sandbox is still paused.
 func (s *Sandbox) Resume(ctx context.Context) error {
-	return s.alone(ctx, func() error { return s.setPaused(ctx, false) })
+	if s.machine().pauser != nil {
+		return s.alone(ctx, func(m *machine) error { return s.setPaused(ctx, m.pause, false) })
+	}
+	if err := s.call(func() error { return s.inTurn(ctx, func() error { return s.replace(true) }) }); err != nil {
+		return err
+	}
+	return s.alone(ctx, func(m *machine) error { return s.setPaused(ctx, m.freeze, false) })
 }
 
 // Paused reports whether the sandbox is paused.
@@ -51,19 +74,12 @@ func (s *Sandbox) Paused() bool {
 	return stopped
 }
 
-// setPaused needs the whole gate.
-func (s *Sandbox) setPaused(ctx context.Context, pause bool) (err error) {
-	pauser, ok := s.instance.(Pauser)
-	switch {
-	case !ok:
-		return unsupported("pause")
-	case pause == s.Paused():
+// setPaused needs the whole gate. Without a way to do it, it does nothing.
+func (s *Sandbox) setPaused(ctx context.Context, how func(context.Context, bool) error, pause bool) error {
+	if how == nil || pause == s.Paused() {
 		return nil
-	case pause:
-		err = pauser.Pause(ctx)
-	default:
-		err = pauser.Resume(ctx)
 	}
+	err := how(ctx, pause)
 	if err == nil {
 		s.clock.set(pause)
 	}
@@ -80,7 +96,9 @@ type clock struct {
 func (c *clock) set(stop bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if stop {
+	if stop != c.stopped.IsZero() {
+		return
+	} else if stop {
 		c.stopped = time.Now()
 	} else {
 		c.lost, c.stopped = c.lost+time.Since(c.stopped), time.Time{}

@@ -13,22 +13,20 @@ import (
 // maxForwarded is how many connections one forward carries at once. More wait.
 const maxForwarded = 256
 
-func (s *Sandbox) dialer(port int) (Dialer, error) {
-	dialer, ok := s.instance.(Dialer)
-	if !ok {
-		return nil, unsupported("reach ports")
+func (s *Sandbox) checkPort(port int) error {
+	if _, ok := s.machine().Instance.(Dialer); !ok {
+		return unsupported("reach ports")
 	}
 	if port < 1 || port > 65535 {
-		return nil, fmt.Errorf("there is no port %d", port)
+		return fmt.Errorf("there is no port %d", port)
 	}
-	return dialer, nil
+	return nil
 }
 
 // Dial connects to a TCP port on the sandbox's localhost. The connection has a
 // CloseWrite method, and keeps the sandbox from being idle until it is closed.
 func (s *Sandbox) Dial(ctx context.Context, port int) (net.Conn, error) {
-	dialer, err := s.dialer(port)
-	if err != nil {
+	if err := s.checkPort(port); err != nil {
 		return nil, err
 	}
 	if s.Paused() {
@@ -38,10 +36,13 @@ func (s *Sandbox) Dial(ctx context.Context, port int) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn, err := dialer.Dial(ctx, port)
+	// It neither rebuilds a lost sandbox nor counts as telling of that: nothing listens in a
+	// new one, and whoever connects may not be the sandbox's owner.
+	m := s.machine()
+	conn, err := m.Instance.(Dialer).Dial(ctx, port)
 	if err != nil {
 		done()
-		return nil, s.explain(err)
+		return nil, s.explainOn(m, err)
 	}
 	return &portConn{conn, done}, nil
 }
@@ -67,7 +68,7 @@ func (c *portConn) CloseWrite() error {
 // or the sandbox ends. An empty address means a free port of 127.0.0.1. Whoever can
 // reach the address can talk to the sandbox, past the firewall.
 func (s *Sandbox) Forward(ctx context.Context, port int, address string) (net.Addr, error) {
-	if _, err := s.dialer(port); err != nil {
+	if err := s.checkPort(port); err != nil {
 		return nil, err
 	}
 	if err := s.Err(); err != nil {

@@ -74,6 +74,7 @@ func (s *Sandbox) spawn(ctx context.Context, cmd Command) (*Process, error) {
 		defer close(p.done)
 		defer p.backlog.end()
 		p.result, p.err = e.wait(e.sink(cmd.Stdout, p.backlog.writer(false), false), e.sink(cmd.Stderr, p.backlog.writer(true), false))
+		p.err = s.afterStep(s.life, e.m, p.err)
 	}()
 	return p, nil
 }
@@ -124,14 +125,16 @@ func (p *Process) Stdin() io.WriteCloser { return processInput{p} }
 type processInput struct{ p *Process }
 
 func (in processInput) Write(b []byte) (n int, err error) {
-	err = in.p.s.call(func() (err error) {
+	err = in.p.s.callOn(in.p.execution.m, func() (err error) {
 		n, err = in.p.execution.job.Write(b)
 		return err
 	})
 	return n, err
 }
 
-func (in processInput) Close() error { return in.p.s.call(in.p.execution.job.Close) }
+func (in processInput) Close() error {
+	return in.p.s.callOn(in.p.execution.m, in.p.execution.job.Close)
+}
 
 // Wait waits for it to end, and returns what [Sandbox.Run] would. If the context
 // ends first, the process runs on.
@@ -169,7 +172,17 @@ func (p *Process) Signal(ctx context.Context, signal Signal) error {
 	if signal < 1 || signal > 64 {
 		return fmt.Errorf("there is no signal %d", signal)
 	}
-	return p.s.call(func() error { return p.execution.job.Signal(ctx, signal) })
+	return p.control(func(job Job) error { return job.Signal(ctx, signal) })
+}
+
+// control does nothing if the process has gone with its machine.
+func (p *Process) control(work func(Job) error) error {
+	return p.s.callOn(p.execution.m, func() error {
+		if p.execution.m.ended() != nil {
+			return nil
+		}
+		return work(p.execution.job)
+	})
 }
 
 // Resize changes the size of its terminal.
@@ -177,7 +190,7 @@ func (p *Process) Resize(ctx context.Context, size Terminal) error {
 	if err := size.check(); err != nil {
 		return err
 	}
-	return p.s.call(func() error { return p.execution.job.Resize(ctx, size) })
+	return p.s.callOn(p.execution.m, func() error { return p.execution.job.Resize(ctx, size) })
 }
 
 // Kill ends the process and all its descendants, also those that have outlived it,
@@ -191,7 +204,7 @@ func (p *Process) Kill(ctx context.Context) error {
 			return context.Cause(ctx)
 		}
 		if errors.Is(context.Cause(p.execution.stopped), errFinished) {
-			return p.execution.job.Kill(ctx)
+			return p.control(func(job Job) error { return job.Kill(ctx) })
 		}
 		return nil
 	})

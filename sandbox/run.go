@@ -33,10 +33,7 @@ func (s *Sandbox) Run(ctx context.Context, cmd Command) (*Result, error) {
 	if res != nil {
 		res.Stdout, res.Stderr = stdout.Bytes(), stderr.Bytes()
 	}
-	if unsaved := s.afterStep(ctx); unsaved != nil {
-		err = errors.Join(err, unsaved)
-	}
-	return res, err
+	return res, s.tell(s.afterStep(ctx, e.m, err))
 }
 
 // patience is how long a sandbox may take to end a command before it is closed for that.
@@ -48,6 +45,7 @@ var errFinished = errors.New("finished")
 // execution is a command under way.
 type execution struct {
 	s       *Sandbox
+	m       *machine
 	job     Job
 	started time.Time
 	// stop kills the command's tree for a reason. The first reason counts.
@@ -65,16 +63,22 @@ func (s *Sandbox) launch(ctx context.Context, cmd Command, input bool) (*executi
 	}
 	e := &execution{s: s, started: time.Now(), stopTimer: func() {}}
 	e.stopped, e.stop = context.WithCancelCause(context.Background())
+	if s.machine().pauser == nil { // the time that a new machine takes is not the command's
+		if err := s.onMachine(ctx, func(*machine) error { return nil }); err != nil {
+			return nil, err
+		}
+	}
 	if cmd.Timeout > 0 {
 		e.stopTimer = s.clock.after(cmd.Timeout, func() { e.stop(Limits{Timeout: cmd.Timeout}.exceeded(LimitTimeout)) })
 	}
 	defer context.AfterFunc(ctx, func() { e.stop(context.Cause(ctx)) })()
-	err = s.change(e.stopped, func() (err error) {
+	err = s.change(e.stopped, func(m *machine) (err error) {
 		if s.Paused() {
 			return ErrPaused
 		}
 		if err = context.Cause(ctx); err == nil {
-			e.job, err = s.instance.Exec(e.stopped, cmd, input)
+			e.m = m
+			e.job, err = m.Exec(e.stopped, cmd, input)
 		}
 		return err
 	})
@@ -163,15 +167,18 @@ func (e *execution) wait(stdout, stderr io.Writer) (*Result, error) {
 	if errors.Is(err, errKilled) {
 		return res, nil
 	}
-	return res, e.s.explain(err)
+	return res, e.s.explainOn(e.m, err)
 }
 
-// kill ends the command's tree, and failing that the sandbox.
+// kill ends the command's tree, and failing that its machine.
 func (e *execution) kill() {
+	if e.m.ended() != nil {
+		return
+	}
 	ctx, cancel := context.WithCancel(e.s.life)
 	defer cancel()
 	defer e.s.clock.after(patience, cancel)()
-	if err := e.s.explain(e.job.Kill(ctx)); err != nil {
-		e.s.end(fmt.Errorf("a command could not be ended: %w", err))
+	if err := e.s.explainOn(e.m, e.job.Kill(ctx)); err != nil {
+		e.s.abandon(e.m, fmt.Errorf("a command could not be ended: %w", err))
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -22,10 +23,18 @@ type Sandbox struct {
 	outputAsked bool
 	unenforced  []Unenforced
 
-	instance Instance
-	gateway  *egress.Gateway
-	secrets  liveSecrets
-	claim    native.Claim // nil without a name
+	traits  native.Traits
+	spec    Spec // of its first machine
+	current atomic.Pointer[machine]
+	gateway *egress.Gateway
+	wall    firewall
+	claim   native.Claim // nil without a name
+
+	// turn is held to replace a disposable machine, and guards boots. It comes before snaps.mu.
+	turn     chan struct{}
+	boots    int
+	restarts atomic.Int64
+	untold   atomic.Pointer[LostError] // a loss that no caller has been given
 
 	recording sync.Mutex
 	record    record
@@ -44,6 +53,8 @@ type Sandbox struct {
 	closing  sync.Once
 	done     chan struct{}
 	closeErr error
+	// supervised says that the end of its machine will be noticed.
+	supervised atomic.Bool
 
 	mu           sync.Mutex
 	calls        int       // under way
@@ -55,7 +66,7 @@ type Sandbox struct {
 }
 
 func newSandbox(id, name string) *Sandbox {
-	s := &Sandbox{id: id, name: name, gate: semaphore.NewWeighted(wholeGate), done: make(chan struct{})}
+	s := &Sandbox{id: id, name: name, gate: semaphore.NewWeighted(wholeGate), done: make(chan struct{}), turn: make(chan struct{}, 1)}
 	s.record = record{Version: recordVersion, Created: time.Now().UTC()}
 	s.life, s.endLife = context.WithCancelCause(context.Background())
 	return s
@@ -102,14 +113,16 @@ func (s *Sandbox) end(cause error) {
 		default:
 			s.endLife(ErrClosed)
 		}
+		s.turn <- struct{}{} // a machine that is being built has been told to stop
+		defer func() { <-s.turn }()
 		s.closeErr = errors.Join(s.lastSnapshot(cause), s.release(), s.tidySnapshots())
 	})
 }
 
 // release frees whatever has been made so far.
 func (s *Sandbox) release() (err error) {
-	if s.instance != nil {
-		err = s.instance.Close()
+	if m := s.machine(); m != nil && m.ended() == nil {
+		err = m.close()
 	}
 	if s.gateway != nil {
 		err = errors.Join(err, s.gateway.Close())
@@ -125,6 +138,13 @@ func (s *Sandbox) release() (err error) {
 // supervise ends the sandbox when its time is up, or its back end fails.
 func (s *Sandbox) supervise() {
 	s.lastCall = time.Now()
+	s.supervised.Store(true)
+	m := s.machine()
+	stopped := m.Done()
+	if m.pauser == nil {
+		stopped = nil
+		go s.watch(m)
+	}
 	go func() {
 		lifetime, idle := time.NewTimer(s.limits.Lifetime), time.NewTimer(s.limits.Idle)
 		defer lifetime.Stop()
@@ -132,7 +152,7 @@ func (s *Sandbox) supervise() {
 		for s.Err() == nil {
 			select {
 			case <-s.life.Done():
-			case <-s.instance.Done():
+			case <-stopped:
 				s.end(errStopped)
 			case <-lifetime.C:
 				s.end(s.limits.exceeded(LimitLifetime))
@@ -182,20 +202,26 @@ func (s *Sandbox) call(work func() error) error {
 	return s.explain(work())
 }
 
-// explain puts the reason for the sandbox's end in place of what that broke, and
-// adds the value to a back end's limit.
+// explain puts the reason for the sandbox's end in place of what that broke.
 func (s *Sandbox) explain(err error) error {
 	if err == nil {
 		return nil
 	}
-	select {
-	case <-s.instance.Done():
-		<-s.life.Done()
-	default:
+	if m := s.machine(); s.supervised.Load() && m.pauser != nil {
+		select {
+		case <-m.Done():
+			<-s.life.Done()
+		default:
+		}
 	}
 	if ended := s.Err(); ended != nil {
 		return ended
 	}
+	return s.valued(err)
+}
+
+// valued adds the value to a back end's limit.
+func (s *Sandbox) valued(err error) error {
 	if limit := (*LimitError)(nil); errors.As(err, &limit) && limit.value == "" && s.limits.number(limit.Limit) != 0 {
 		limit.value = s.limits.show(limit.Limit)
 	}

@@ -33,9 +33,12 @@ const (
 	// SnapshotOnStop is when a named sandbox is paused, is closed, or reaches its idle
 	// or lifetime limit. Any sandbox also saves what its manifest made, for [Sandbox.Changes].
 	SnapshotOnStop SnapshotTime = iota
-	// SnapshotEachStep is also after each Run, cell and patch, with or without a name.
+	// SnapshotEachStep is also after each Run, cell and call that changes files, and at the
+	// end of each background process, with or without a name. It is taken before the call,
+	// or the process's Wait, returns: so what has returned without an error is in the store.
 	SnapshotEachStep
-	// SnapshotNever leaves only the snapshots that calls ask for.
+	// SnapshotNever leaves only the snapshots that calls ask for, and those that a back end
+	// other than local cannot do without: of a new name, of a pause, and of a name that has no other files.
 	SnapshotNever
 )
 
@@ -56,13 +59,18 @@ type snapshotState struct {
 	midPatch atomic.Bool
 	last     atomic.Value // the id of the snapshot that the files last equalled
 
+	// begun counts the snapshots that have had the sandbox to themselves.
+	begun atomic.Uint64
+
 	// mu is held while one is taken, and guards the rest. It comes before the gate.
-	mu     sync.Mutex
-	stale  bool // the files may be newer than the latest snapshot, since one was opened
-	stamps [2]*snapstore.Stamps
-	temp   string // the name in the store for snapshots that end with the sandbox
-	origin string // what a sandbox without a name began with: "" for nothing
-	pruned bool
+	mu      sync.Mutex
+	covered uint64    // the number in begun of the last that was saved
+	saved   time.Time // when the files last equalled a snapshot, or were none
+	stale   bool      // the files may be newer than the latest snapshot, since one was opened
+	stamps  [2]*snapstore.Stamps
+	temp    string // the name in the store for snapshots that end with the sandbox
+	origin  string // what a sandbox without a name began with: "" for nothing
+	pruned  bool
 	// handedOver says that the next Open takes the last snapshot.
 	handedOver bool
 }
@@ -121,23 +129,25 @@ func (s *Sandbox) LastSnapshot() string {
 	return id
 }
 
-// afterStep ends a call that ran code or applied a patch. No gate may be held.
-func (s *Sandbox) afterStep(ctx context.Context) error {
-	if c := s.snaps.config; c.Snapshots.When != SnapshotEachStep || c.forSetup || ctx.Err() != nil || s.Err() != nil {
-		return nil
+// afterStep ends a call that ran code or changed files on m, with the outcome err. No gate may be held.
+func (s *Sandbox) afterStep(ctx context.Context, m *machine, err error) error {
+	c := s.snaps.config
+	if c.Snapshots.When != SnapshotEachStep || c.forSetup || err != nil && (ctx.Err() != nil || s.Err() != nil || m.ended() != nil) {
+		return err
 	}
-	_, err := s.take(ctx, shot{})
+	if _, unsaved := s.take(ctx, shot{on: m, since: s.snaps.begun.Load() + 1}); unsaved != nil {
+		return errors.Join(err, unsaved)
+	}
 	return err
 }
 
-// automatic reports whether the sandbox may, and can, take snapshots by itself.
+// automatic reports whether the sandbox may take snapshots by itself.
 func (s *Sandbox) automatic() bool {
-	_, able := s.instance.(snapshotter)
 	c := s.snaps.config
-	return able && c.Snapshots.When != SnapshotNever && !c.forSetup
+	return c.Snapshots.When != SnapshotNever && !c.forSetup
 }
 
-func (s *Sandbox) savesOnStop() bool { return s.name != "" && s.automatic() }
+func (s *Sandbox) savesOnStop() bool { return s.name != "" && s.automatic() || s.onlySnapshots() }
 
 // shot describes a snapshot to take. The zero value is an automatic one.
 type shot struct {
@@ -147,6 +157,12 @@ type shot struct {
 	aside bool
 	// keepAll prunes nothing, since the caller is about to use an older snapshot.
 	keepAll bool
+	// on, if set, is the machine whose files are meant: it is not replaced if it is lost.
+	on *machine
+	// since, if set, lets a snapshot of at least that number do, so that steps share them.
+	since uint64
+	// park ends the machine once it is saved.
+	park bool
 }
 
 // take freezes the sandbox and saves it.
@@ -155,22 +171,84 @@ func (s *Sandbox) take(ctx context.Context, how shot) (id string, err error) {
 	defer cancel()
 	defer context.AfterFunc(s.life, cancel)()
 	err = s.call(func() error {
-		s.snaps.mu.Lock()
-		defer s.snaps.mu.Unlock()
-		if s.gate.Acquire(ctx, wholeGate) != nil {
-			return context.Cause(ctx)
+		m := how.on
+		if m == nil {
+			if m, err = s.ready(ctx); errors.Is(err, errParked) {
+				m = s.machine()
+			} else if err != nil {
+				return err
+			}
 		}
-		wasPaused := s.Paused()
-		thaw := sync.OnceValue(func() error {
-			defer s.gate.Release(wholeGate)
-			return s.setPaused(context.WithoutCancel(ctx), wasPaused)
-		})
-		if err = s.setPaused(ctx, true); err == nil {
-			id, err = s.save(ctx, how, func() { _ = thaw() })
+		id, err = s.shoot(ctx, m, how)
+		if errors.Is(m.ended(), errParked) {
+			return err
+		} else if err = s.explainOn(m, err); how.since != 0 {
+			return err // which may be that of a process that nobody waits for
 		}
-		return errors.Join(err, thaw())
+		return s.tell(err)
 	})
 	return id, err
+}
+
+func (s *Sandbox) shoot(ctx context.Context, m *machine, how shot) (id string, err error) {
+	s.snaps.mu.Lock()
+	defer s.snaps.mu.Unlock()
+	switch fate := m.ended(); {
+	case how.since != 0 && s.snaps.covered >= how.since && s.machine() == m:
+		return s.LastSnapshot(), nil
+	case errors.Is(fate, errParked):
+		return s.parked(ctx, how)
+	case fate != nil:
+		return "", fate
+	}
+	if s.gate.Acquire(ctx, wholeGate) != nil {
+		return "", context.Cause(ctx)
+	}
+	wasPaused, number, began := s.Paused(), s.snaps.begun.Add(1), time.Now()
+	thaw := sync.OnceValue(func() error {
+		defer s.gate.Release(wholeGate)
+		if m.ended() != nil {
+			return nil
+		}
+		return s.setPaused(context.WithoutCancel(ctx), m.freeze, wasPaused)
+	})
+	captured := func() { _ = thaw() }
+	if how.park {
+		captured = nil
+	}
+	if err = s.setPaused(ctx, m.freeze, true); err == nil {
+		id, err = s.save(ctx, m, how, captured)
+	}
+	if err == nil {
+		s.snaps.covered, s.snaps.saved = number, began
+	}
+	if err == nil && how.park {
+		s.clock.set(true)
+		s.restarts.Add(1)
+		m.fate.Store(&errParked)
+		err = m.close()
+	}
+	return id, errors.Join(err, thaw())
+}
+
+// parked is the snapshot of a sandbox that is nothing but its last one. It needs snaps.mu.
+func (s *Sandbox) parked(ctx context.Context, how shot) (string, error) {
+	if !how.pinned {
+		return s.LastSnapshot(), nil
+	}
+	store, err := s.store()
+	if err != nil {
+		return "", err
+	}
+	label := snapstore.Label{Parent: s.LastSnapshot(), Pinned: true}
+	if label.Meta, err = s.currentRecord().meta(); err != nil {
+		return "", err
+	}
+	snap, err := store.Derive(ctx, label)
+	if err != nil {
+		return "", err
+	}
+	return snap.ID, nil
 }
 
 // stopTime bounds the last snapshot, since Close has no context.
@@ -181,6 +259,12 @@ const stopTime = 15 * time.Minute
 func (s *Sandbox) lastSnapshot(cause error) error {
 	s.snaps.mu.Lock()
 	defer s.snaps.mu.Unlock()
+	m := s.machine()
+	if lost := s.untold.Load(); lost != nil && s.name != "" && !s.snaps.handedOver {
+		return lost
+	} else if m.ended() != nil {
+		return nil
+	}
 	var limit *LimitError
 	if !s.savesOnStop() || s.snaps.handedOver || cause != nil && !errors.As(cause, &limit) || !s.snaps.changed.Load() && !s.snaps.stale {
 		return nil
@@ -199,11 +283,15 @@ func (s *Sandbox) lastSnapshot(cause error) error {
 	case <-time.After(patience):
 		return errors.New("no snapshot was taken, because a patch was under way")
 	}
-	if pauser, ok := s.instance.(Pauser); ok && !s.Paused() {
-		if err := pauser.Pause(ctx); err != nil {
+	if m.freeze != nil && !s.Paused() {
+		if err := m.freeze(ctx, true); err != nil {
 			return fmt.Errorf("freeze the sandbox for its snapshot: %w", err)
 		}
+	} else if m.freeze == nil && m.pauser != nil { // its programs make the snapshot
+		if err := s.setPaused(ctx, m.pause, false); err != nil {
+			return fmt.Errorf("resume the sandbox for its snapshot: %w", err)
+		}
 	}
-	_, err := s.save(ctx, shot{}, nil)
+	_, err := s.save(ctx, m, shot{}, nil)
 	return err
 }

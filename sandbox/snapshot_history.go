@@ -83,12 +83,17 @@ func (s *Sandbox) Rollback(ctx context.Context, to string, opts RollbackOptions)
 	}
 	c := s.snaps.config
 	c.From, c.Progress, c.Egress.Policy = snap.ID, nil, egress.Policy{} // the record has the policy of the moment
-	c.Egress.Secrets = s.secrets.get()
+	c.Egress.Secrets = s.wall.state.Load().Secrets
 	if s.name != "" {
 		if err := store.Verify(ctx, snap); err != nil {
 			return nil, err
 		}
-		// Open saves the files, and does so without pruning the snapshot that it wants.
+		if s.onlySnapshots() && !opts.Discard {
+			if _, err := s.take(ctx, shot{keepAll: true}); err != nil {
+				return nil, err
+			}
+		}
+		// Open saves the files that it finds, and does so without pruning the snapshot that it wants.
 		s.snaps.mu.Lock()
 		s.snaps.handedOver = true
 		s.snaps.mu.Unlock()

@@ -19,9 +19,13 @@ type Restored struct {
 	Rebuilt bool
 	// Previous is a snapshot of the files that were replaced, if any were.
 	Previous string
-	// OtherBase means that the snapshot was taken on another image or host system, so
-	// what was installed is missing, but for what the manifest's setup installs.
+	// OtherBase means that the snapshot was taken on another image or host system, or that
+	// its back end or this one keeps only the workspace. So what was installed is missing,
+	// but for what the manifest's setup installs.
 	OtherBase bool
+	// OtherImage is the snapshot's image, if that was named for another back end and could
+	// mean something else to this one. The sandbox then has this one's default.
+	OtherImage string
 	// Withheld lists the manifest's ephemeral entries, by path, and its variables, as
 	// $NAME, that are missing because their content, value or credential was written
 	// out, and so was not stored. They come back only if the Open that forks, rebuilds or
@@ -117,8 +121,13 @@ func (s *Sandbox) chooseOrigin(ctx context.Context, c *Config) (from source, err
 		from.kept, from.replaced = false, &kept
 	}
 	s.record.Copy.Below, s.record.Copy.Workspace, s.record.Copy.System = "", "", ""
-	c.Image, s.record.Disk = cmp.Or(c.Image, s.record.Image), cmp.Or(c.Limits.Disk, s.record.Disk)
-	s.record.Image, s.limits.Disk = c.Image, cmp.Or(s.record.Disk, s.limits.Disk)
+	if c.Image != "" {
+		s.record.setImage(s.traits, c.Image)
+	}
+	var otherImage string
+	c.Image, otherImage = s.record.imageFor(s.traits)
+	s.record.Disk = cmp.Or(c.Limits.Disk, s.record.Disk)
+	s.limits.Disk = cmp.Or(s.record.Disk, s.limits.Disk)
 	if snap == nil {
 		return from, nil
 	}
@@ -127,16 +136,20 @@ func (s *Sandbox) chooseOrigin(ctx context.Context, c *Config) (from source, err
 		if err != nil {
 			return from, err
 		}
-		from.otherBase = base != snap.System.Base
+		from.otherBase = base == "" || base != snap.System.Base
+	} else {
+		from.otherBase = len(snap.Meta) > 0 // one that was imported has nothing missing
 	}
-	s.snaps.restored = Restored{Snapshot: snap.ID, Rebuilt: snap.ID == from.head && c.Rollback == nil, OtherBase: from.otherBase}
+	s.snaps.restored = Restored{Snapshot: snap.ID, Rebuilt: snap.ID == from.head && c.Rollback == nil, OtherBase: from.otherBase, OtherImage: otherImage}
 	return from, nil
 }
 
 // followHead returns the name's latest snapshot, unless the files here are as new.
 func (s *Sandbox) followHead(ctx context.Context, store *snapstore.Store, c *Config, from *source) (*snapstore.Record, error) {
 	steps, err := store.History(ctx, s.name)
-	if err != nil || len(steps) == 0 {
+	if err == nil && len(steps) == 0 && s.inStore() && !from.kept {
+		return nil, s.checkStore(ctx, store)
+	} else if err != nil || len(steps) == 0 {
 		return nil, err
 	}
 	last, local := steps[len(steps)-1], s.record.Copy
@@ -179,7 +192,7 @@ func (s *Sandbox) fork(ctx context.Context, store *snapstore.Store, c *Config, f
 	default:
 		var r record
 		r, err = recordOf(snap, s.record)
-		s.record.Policy, s.record.Manifest, s.record.Image = r.Policy, r.Manifest, r.Image
+		s.record.Policy, s.record.Manifest, s.record.Image, s.record.Images = r.Policy, r.Manifest, r.Image, r.Images
 		s.record.Fork, s.record.ForkRef = snap.ID, c.From
 	}
 	return snap, err

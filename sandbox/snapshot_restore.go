@@ -44,24 +44,53 @@ func (s *Sandbox) startFrom(ctx context.Context, c Config, from source, id strin
 	if err := s.start(ctx, c); err != nil {
 		return err
 	}
-	if layered, ok := s.instance.(based); local.System != "" && (!ok || layered.Base() != snap.System.Base) {
+	if layered, ok := s.machine().Instance.(based); local.System != "" && (!ok || layered.Base() != snap.System.Base) {
 		return errors.New("the sandbox's image or host system changed while it was starting: try again")
 	}
 	s.snaps.last.Store(id)
 	if local.Workspace != "" {
 		return nil
 	}
-	if err := s.copyIn(ctx, store, snap.Workspace, c.Progress); err != nil {
+	stamps, err := s.copyIn(ctx, s.machine(), store, snap.Workspace, c.Progress)
+	if err != nil {
 		return fmt.Errorf("restore snapshot %s: %w", id, err)
 	}
+	s.keepStamps(stamps, nil)
 	return nil
+}
+
+// startAndFill is startFrom, and what the manifest adds, on a back end without layers.
+func (s *Sandbox) startAndFill(ctx context.Context, c Config, from source, f *furnishing) error {
+	if from.replaced != nil {
+		store, err := s.store()
+		if err != nil {
+			return err
+		}
+		snap, err := store.Get(ctx, f.snapshot)
+		if err == nil {
+			err = s.makeWay(ctx, store, c, from, snap)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if err := s.start(ctx, c); err != nil || from.kept {
+		return err
+	}
+	stamps, err := f.fill(ctx, s.machine(), c.Progress)
+	if err != nil {
+		return err
+	}
+	s.snaps.last.Store(f.snapshot)
+	s.keepStamps(stamps, nil)
+	return s.install(ctx, s.machine())
 }
 
 // shares decides whether a workspace is a layer: for a fork, and where a copy would
 // about fill the sandbox's disk, as after a fork with a small one.
 func (s *Sandbox) shares(ctx context.Context, store *snapstore.Store, c Config, from source, part *snapstore.Part) (bool, error) {
 	switch {
-	case traitsOf(s.snaps.backend).Base == nil, part.Entries <= copiedEntries && part.Bytes <= copiedBytes, c.Snapshots.Copy && !from.existed:
+	case part.Entries <= copiedEntries && part.Bytes <= copiedBytes, c.Snapshots.Copy && !from.existed:
 		return false, nil
 	case s.record.Fork != "" && !from.existed:
 		return true, nil
@@ -74,13 +103,9 @@ func (s *Sandbox) shares(ctx context.Context, store *snapstore.Store, c Config, 
 	return size > room/4*3, err
 }
 
-// copyIn fills the workspace, and notes its stamps before anything else touches it.
-func (s *Sandbox) copyIn(ctx context.Context, store *snapstore.Store, part *snapstore.Part, progress func(Progress)) error {
-	guest, ok := s.instance.(snapshotter)
-	if !ok {
-		return unsupported("restore snapshots")
-	}
-	err := guest.RestoreWorkspace(ctx, func(w io.Writer) error {
+// copyIn fills the workspace, and returns its stamps from before anything else touches it.
+func (s *Sandbox) copyIn(ctx context.Context, m *machine, store *snapstore.Store, part *snapstore.Part, progress func(Progress)) (*snapstore.Stamps, error) {
+	err := m.parts.RestoreWorkspace(ctx, func(w io.Writer) error {
 		var done int64
 		return store.Stream(ctx, writerFunc(func(b []byte) (int, error) {
 			done += int64(len(b))
@@ -89,16 +114,14 @@ func (s *Sandbox) copyIn(ctx context.Context, store *snapstore.Store, part *snap
 		}), part)
 	})
 	if err != nil || part.Entries <= copiedEntries && part.Bytes <= copiedBytes {
-		return err
+		return nil, err
 	}
-	listing, err := s.input(guest, false).Source.List(ctx)
+	listing, err := s.partOf(m.parts, false).List(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer listing.Close()
-	stamps, err := store.Adopt(ctx, part, listing)
-	s.keepStamps(stamps, nil)
-	return err
+	return store.Adopt(ctx, part, listing)
 }
 
 // layers describes the layers in the record. Their snapshot is read only if the back
@@ -150,6 +173,8 @@ func (s *Sandbox) saveReplaced(ctx context.Context, c Config, from source) (id s
 	old := newSandbox(s.id+"old", s.name)
 	old.record, old.claim, old.gateway = *from.replaced, s.claim, s.gateway
 	old.limits, old.snaps.backend, old.snaps.config = s.limits, s.snaps.backend, s.snaps.config
+	old.traits = s.traits
+	old.wall.state.Store(s.wall.state.Load())
 	if old.record.Manifest != nil {
 		m, err := manifest.Parse(old.record.Manifest, "")
 		if err != nil {
@@ -164,8 +189,8 @@ func (s *Sandbox) saveReplaced(ctx context.Context, c Config, from source) (id s
 	if err := old.start(ctx, Config{Progress: c.Progress}); err != nil {
 		return "", err
 	}
-	id, err = old.save(ctx, shot{aside: from.behind, keepAll: true}, nil)
-	return id, errors.Join(err, old.instance.Close())
+	id, err = old.save(ctx, old.machine(), shot{aside: from.behind, keepAll: true}, nil)
+	return id, errors.Join(err, old.machine().close())
 }
 
 // settle makes a named sandbox last, and saves what a new sandbox begins with.
@@ -179,8 +204,13 @@ func (s *Sandbox) settle(ctx context.Context, c Config, from source, unpacked bo
 		}
 	}
 	furnished := unpacked || s.LastSnapshot() != s.record.Fork
-	if err := s.updateRecord(func(r *record) { r.Furnished = r.Furnished || furnished && !from.existed }); err != nil || from.kept {
+	if err := s.updateRecord(func(r *record) { r.Furnished = r.Furnished || furnished && !from.existed }); err != nil {
 		return err
+	}
+	if from.existed {
+		if err := s.publishRecord(ctx); err != nil || from.kept {
+			return err
+		}
 	}
 	s.snaps.changed.Store(false)
 	s.snaps.stale = true
@@ -190,18 +220,20 @@ func (s *Sandbox) settle(ctx context.Context, c Config, from source, unpacked bo
 	if from.existed {
 		return nil
 	}
+	m := s.machine()
+	saves := s.automatic() || s.inStore() || m.pauser == nil && !c.forSetup
 	switch s.snaps.origin = s.LastSnapshot(); {
-	case !s.automatic() && unpacked:
+	case !saves && unpacked:
 		s.snaps.origin = noOrigin
-	case !s.automatic():
-	case unpacked || from.otherBase && s.name != "":
-		s.snaps.origin, err = s.save(ctx, shot{origin: true}, nil)
+	case !saves:
+	case unpacked, from.otherBase && s.name != "" && !s.inStore(), s.inStore() && s.snaps.origin == "":
+		s.snaps.origin, err = s.save(ctx, m, shot{origin: true}, nil)
 	case s.name != "" && s.snaps.origin != "":
 		err = s.derive(ctx, true)
 	}
 	if err != nil && s.claim != nil {
-		err = errors.Join(err, s.instance.Close(), s.claim.Discard())
-		s.instance = nil
+		err = errors.Join(err, m.close(), s.claim.Discard())
+		s.current.Store(nil)
 	}
 	return err
 }
@@ -214,7 +246,7 @@ func (s *Sandbox) derive(ctx context.Context, origin bool) error {
 		return err
 	}
 	label := snapstore.Label{Name: s.name, Parent: s.LastSnapshot(), Origin: origin}
-	if label.Meta, err = s.record.meta(); err != nil {
+	if label.Meta, err = s.currentRecord().meta(); err != nil {
 		return err
 	}
 	before, err := store.History(ctx, s.name)

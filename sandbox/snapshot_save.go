@@ -15,17 +15,13 @@ import (
 )
 
 // save needs snaps.mu, and a sandbox in which nothing runs until captured is called.
-func (s *Sandbox) save(ctx context.Context, how shot, captured func()) (id string, err error) {
-	guest, ok := s.instance.(snapshotter)
-	if !ok {
-		return "", unsupported("take snapshots")
-	}
+func (s *Sandbox) save(ctx context.Context, m *machine, how shot, captured func()) (id string, err error) {
 	store, err := s.store()
 	if err != nil {
 		return "", err
 	}
 	if s.snaps.midPatch.Load() {
-		if err := s.patchWorkspace().Recover(ctx); err != nil {
+		if err := s.patchWorkspace(m).Recover(ctx); err != nil {
 			return "", fmt.Errorf("no snapshot was taken, because a patch that was cut short cannot be taken back: %w", err)
 		}
 		s.snaps.midPatch.Store(false)
@@ -34,9 +30,9 @@ func (s *Sandbox) save(ctx context.Context, how shot, captured func()) (id strin
 	if err != nil {
 		return "", fmt.Errorf("take a snapshot: %w", err)
 	}
-	req := snapstore.Request{Label: label, Workspace: s.input(guest, false), Captured: captured}
-	if layered, ok := s.instance.(based); ok {
-		system := s.input(guest, true)
+	req := snapstore.Request{Label: label, Workspace: s.input(m.parts, false), Captured: captured}
+	if layered, ok := m.Instance.(based); ok {
+		system := s.input(m.parts, true)
 		system.Base, req.System = layered.Base(), &system
 	}
 	if !how.pinned && !how.origin && how.as == "" {
@@ -159,17 +155,24 @@ func (p livePart) Contents(ctx context.Context, wanted []byte) (io.ReadCloser, e
 	return p.guest.PackPart(ctx, p.part, wanted)
 }
 
-func (s *Sandbox) input(guest snapshotter, system bool) snapstore.Input {
-	i, below, exclude := 0, s.currentRecord().Copy.Workspace, s.ephemeral()
+func (s *Sandbox) partOf(guest snapshotter, system bool) livePart {
+	below, exclude := s.currentRecord().Copy.Workspace, s.ephemeral()
 	if system {
-		i, below, exclude = 1, s.currentRecord().Copy.System, notSystem
+		below, exclude = s.currentRecord().Copy.System, notSystem
+	}
+	pristine := snapstore.Pristine(below)
+	return livePart{guest, channel.Part{System: system, Exclude: exclude, Inode: pristine.Inode, ChangeTime: pristine.ChangeTime}}
+}
+
+func (s *Sandbox) input(guest snapshotter, system bool) snapstore.Input {
+	i := 0
+	if system {
+		i = 1
 	}
 	if cache, ok := s.claim.(cacher); ok && s.snaps.stamps[i] == nil {
 		s.snaps.stamps[i], _ = snapstore.DecodeStamps(cache.Cached(stampNames[i])) // without them, all is read
 	}
-	pristine := snapstore.Pristine(below)
-	part := channel.Part{System: system, Exclude: exclude, Inode: pristine.Inode, ChangeTime: pristine.ChangeTime}
-	return snapstore.Input{Source: livePart{guest, part}, Stamps: s.snaps.stamps[i]}
+	return snapstore.Input{Source: s.partOf(guest, system), Stamps: s.snaps.stamps[i]}
 }
 
 func (s *Sandbox) keepStamps(workspace, system *snapstore.Stamps) {

@@ -24,11 +24,7 @@ func (s *Sandbox) Upload(ctx context.Context, hostPath, path string) error {
 
 // unpack merges into path the stream of package fstree that write produces.
 func (s *Sandbox) unpack(ctx context.Context, path string, write func(io.Writer) error) error {
-	mover, ok := s.instance.(treeMover)
-	if !ok {
-		return unsupported("copy trees")
-	}
-	return s.changePath(ctx, path, func(path string) error { return mover.UnpackTree(ctx, path, write) })
+	return s.changePath(ctx, path, func(m *machine, path string) error { return m.trees.UnpackTree(ctx, path, write) })
 }
 
 // Download is the reverse of Upload. It writes nothing outside hostPath, and drops
@@ -43,12 +39,8 @@ func (s *Sandbox) Download(ctx context.Context, path, hostPath string) error {
 
 // pack lends read the tree at path, as a stream of package fstree.
 func (s *Sandbox) pack(ctx context.Context, path string, read func(io.Reader) error) error {
-	mover, ok := s.instance.(treeMover)
-	if !ok {
-		return unsupported("copy trees")
-	}
-	_, err := look(s, path, func(path string) (any, error) {
-		tree, err := mover.PackTree(ctx, path)
+	_, err := look(ctx, s, path, func(m *machine, path string) (any, error) {
+		tree, err := m.trees.PackTree(ctx, path)
 		if err != nil {
 			return nil, err
 		}

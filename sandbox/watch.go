@@ -30,6 +30,7 @@ type WatchOptions struct {
 // Watcher reports changes to files.
 type Watcher struct {
 	s      *Sandbox
+	m      *machine
 	next   func() (Event, error)
 	cancel context.CancelFunc
 }
@@ -37,17 +38,20 @@ type Watcher struct {
 // Watch watches a file or a folder's members from now until the context ends or the
 // watcher is closed. A watch does not keep the sandbox from being idle.
 func (s *Sandbox) Watch(ctx context.Context, path string, o WatchOptions) (*Watcher, error) {
-	notifier, ok := s.instance.(Notifier)
-	if !ok {
+	if _, ok := s.machine().Instance.(Notifier); !ok {
 		return nil, unsupported("watch files")
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	next, err := look(s, path, func(path string) (func() (Event, error), error) { return notifier.Watch(ctx, path, o.Recursive) })
+	var on *machine
+	next, err := look(ctx, s, path, func(m *machine, path string) (func() (Event, error), error) {
+		on = m
+		return m.Instance.(Notifier).Watch(ctx, path, o.Recursive)
+	})
 	if err != nil {
 		cancel()
 		return nil, err
 	}
-	return &Watcher{s, next, cancel}, nil
+	return &Watcher{s, on, next, cancel}, nil
 }
 
 // Next waits for the next change, and is for one goroutine at a time. A change may be
@@ -55,7 +59,7 @@ func (s *Sandbox) Watch(ctx context.Context, path string, o WatchOptions) (*Watc
 // called, that is an error, and like any error it ends the watch.
 func (w *Watcher) Next() (Event, error) {
 	event, err := w.next()
-	return event, w.s.explain(err)
+	return event, w.s.explainOn(w.m, err)
 }
 
 // Close ends the watch, and a Next that waits.

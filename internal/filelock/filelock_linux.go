@@ -1,10 +1,9 @@
 package filelock
 
 import (
-	"context"
 	"errors"
+	"io"
 	"os"
-	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -17,9 +16,6 @@ const (
 	Shared    Mode = unix.F_RDLCK
 	Exclusive Mode = unix.F_WRLCK
 )
-
-// ErrHeld is the error of a lock that another holds.
-var ErrHeld = errors.New("the lock is held")
 
 // Set takes the lock of f, or changes its mode in one step, without waiting.
 func Set(f *os.File, mode Mode) error {
@@ -54,25 +50,8 @@ func Try(path string, mode Mode) (*os.File, error) {
 	}
 }
 
-// Retry calls try until its error is not [ErrHeld]. If it has to wait, it calls
-// waiting, if that is set, once.
-func Retry[T any](ctx context.Context, waiting func(), try func() (T, error)) (T, error) {
-	for pause := time.Millisecond; ; pause = min(2*pause, 25*time.Millisecond) {
-		v, err := try()
-		if !errors.Is(err, ErrHeld) {
-			return v, err
-		}
-		if waiting != nil {
-			waiting()
-			waiting = nil
-		}
-		select {
-		case <-ctx.Done():
-			return v, context.Cause(ctx)
-		case <-time.After(pause):
-		}
-	}
-}
+// Take holds the exclusive lock at path until it is closed, without waiting.
+func Take(path string) (io.Closer, error) { return Try(path, Exclusive) }
 
 // Held reports whether anyone has the lock at path, without taking it.
 func Held(path string) bool {
