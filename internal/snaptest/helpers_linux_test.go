@@ -102,7 +102,7 @@ func (w world) pinned(id string) bool {
 // lose deletes a named sandbox's files behind its back.
 func (w world) lose(name string) {
 	w.Helper()
-	claim, err := localtest.Backend(w).Claim(w.Context(), name, func() {})
+	claim, err := localtest.Backend(w).Native().Keeper.Claim(w.Context(), name, func() {})
 	must(w, err)
 	must(w, claim.Discard())
 	must(w, claim.Release())
