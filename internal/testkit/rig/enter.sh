@@ -28,9 +28,10 @@ mount -t tmpfs -o mode=755 tmpfs /run
 mkdir -p /run/whole/proc
 chmod 700 /run/whole
 mount -t proc proc /run/whole/proc
-# Only the network's settings belong to these namespaces.
+# The settings are read-only, but for the network's, which belong to these namespaces,
+# and those that a local sandbox sets for its own user namespace.
 mount --bind /proc/sys /proc/sys
-mount --bind /proc/sys/net /proc/sys/net
+for part in net user; do mount --bind /proc/sys/$part /proc/sys/$part; done
 mount -o remount,bind,ro /proc/sys
 
 for folder in /etc /opt /var/lib /var/log; do
