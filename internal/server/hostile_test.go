@@ -52,7 +52,7 @@ func TestAnUnfinishedWriteHoldsNoOperatorUp(t *testing.T) {
 	servertest.Call[any](t, c, "PUT "+deleted+"/policy", api.NewPolicy{Policy: api.JSON(`"deny-all"`)})
 	servertest.Call[any](t, c, "DELETE "+deleted, nil)
 	post(t, c, expired+"/renew", api.Renewal{TimeoutSeconds: 1})
-	testkit.Eventually(t, "the expiry", func() bool { return describe(t, c, expired).State == api.Stopped })
+	testkit.Eventually(t, "the expiry", func() bool { return describe(t, c, expired).Expires.IsZero() })
 }
 
 func TestPauseDuringASnapshotKeepsTheProcesses(t *testing.T) {

@@ -129,7 +129,8 @@ func TestReplicas(t *testing.T) {
 		run := servertest.Call[api.Run](t, a.Client, "POST /v1/runs", api.NewRun{Tools: "demo", Source: `await shop.sendEmail({to: 'a@example.com', subject: 's', body: 'b'}); return 'sent'`})
 		brief := a.Sandbox(t, api.NewSandbox{TimeoutSeconds: 2, OnExpiry: api.ExpiryDelete})
 		a.Kill()
-		want(t, "the files", b.Sh(t, box, "cat f g; getent hosts api.example || true"), "by a command\nby a write\n")
+		want(t, "what was written", string(b.Do(t, "GET "+box+"/files?path=g", nil).Body), "by a write\n")
+		want(t, "a command's file, and the policy", b.Sh(t, box, "cat f; getent hosts api.example || true"), "by a command\n")
 		if notices := fmt.Sprint(describe(t, b.Client, box).Notices); !strings.Contains(notices, "rebuilt from snapshot") {
 			t.Errorf("the notices are %s", notices)
 		}

@@ -81,6 +81,6 @@ func (f *Fleet) interrupt(cause error, matches func(*starting) bool) {
 // interruptStart keeps a start from holding up what takes a sandbox's rights away.
 func (f *Fleet) interruptStart(ctx context.Context, tenant, ref, by string) {
 	if i, err := f.Get(ctx, tenant, ref); err == nil {
-		f.interrupt(api.Conflict.Errorf("%s came while the sandbox was starting", by), func(s *starting) bool { return s.id == i.ID })
+		f.interrupt(api.Conflict.Errorf("%s came while the sandbox was starting or pausing", by), func(s *starting) bool { return s.id == i.ID })
 	}
 }

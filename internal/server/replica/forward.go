@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"maps"
+	"math"
 	"net/http"
 	"net/http/httptrace"
 	"net/http/httputil"
@@ -146,7 +147,7 @@ func (s *Self) try(next http.Handler, w *route.Writer, r *http.Request, body *re
 	return *a.elsewhere.Load()
 }
 
-// forward has answered unless it returns an error. Then again says that the request had no effect.
+// forward has answered unless it returns an error. Then again says that the request can be repeated.
 func (s *Self) forward(w *route.Writer, r *http.Request, body *replay, holder string) (again bool, err error) {
 	hops, _ := strconv.Atoi(r.Header.Get(hopsHeader)) // A caller that sets it harms only itself.
 	if hops = max(hops, 0); hops >= maxHops || body.overrun() {
@@ -157,8 +158,16 @@ func (s *Self) forward(w *route.Writer, r *http.Request, body *replay, holder st
 		return true, err
 	}
 	var sent atomic.Bool
-	out := r.WithContext(httptrace.WithClientTrace(r.Context(), &httptrace.ClientTrace{WroteHeaders: func() { sent.Store(true) }}))
-	out.Body = route.LimitBody(w, &http.Request{Body: body.reader()}, 1<<62)
+	content := body.reader()
+	out := r.WithContext(httptrace.WithClientTrace(r.Context(), &httptrace.ClientTrace{WroteHeaders: func() {
+		if r.Method != http.MethodGet || content != http.NoBody {
+			sent.Store(true)
+			body.Limit(math.MaxInt64)
+		}
+	}}))
+	if out.Body = content; content != http.NoBody {
+		out.Body = route.LimitBody(w, &http.Request{Body: io.NopCloser(content)}, math.MaxInt64)
+	}
 	control := http.NewResponseController(w)
 	_ = control.EnableFullDuplex() // The other may answer before it has read all.
 	proxy := httputil.ReverseProxy{

@@ -59,10 +59,10 @@ func (r *rereader) Read(p []byte) (int, error) {
 }
 
 // Limit is told the most that the route takes.
-func (r *rereader) Limit(n int64) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.streamed = r.streamed || n > maxReplay
+func (b *replay) Limit(n int64) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.streamed = b.streamed || n > maxReplay
 }
 
 // Close leaves the body to the server.
