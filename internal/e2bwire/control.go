@@ -12,6 +12,7 @@ const (
 	HeaderKey          = "X-Api-Key"
 	HeaderNextToken    = "X-Next-Token"
 	HeaderSandbox      = "E2b-Sandbox-Id"
+	HeaderPort         = "E2b-Sandbox-Port"
 	HeaderAccessToken  = "X-Access-Token"
 	HeaderTrafficToken = "E2b-Traffic-Access-Token"
 	HeaderTimeout      = "Connect-Timeout-Ms"

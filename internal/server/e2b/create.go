@@ -35,6 +35,8 @@ var defaultTemplates = []string{"base", "code-interpreter-v1"}
 type origin struct {
 	Version  int    `json:"version"`
 	Template string `json:"e2bTemplate"`
+	// Private says that it was made with allowPublicTraffic: false.
+	Private bool `json:"e2bPrivate,omitempty"`
 }
 
 // rules are kept as the Source of a sandbox's network, without the values of headers.
@@ -100,12 +102,14 @@ func (s *service) specOf(in e2bwire.NewSandbox) (spec fleet.Spec, err error) {
 	case !slices.Contains(defaultTemplates, template):
 		return spec, api.NotFound.Errorf("there is no template %.80q: use a snapshot's id, or one of %s", template, strings.Join(slices.Concat(defaultTemplates, images), ", "))
 	}
+	private := isFalse(in.Network.AllowPublicTraffic)
+	in.Network.AllowPublicTraffic = nil
 	if spec.Timeout, err = timeoutOf(in.Timeout); err != nil {
 		return spec, err
 	} else if spec.Network, err = networkOf(e2bwire.NetworkUpdate{Network: in.Network, AllowInternet: in.AllowInternet}); err != nil {
 		return spec, err
 	}
-	spec.Extra, err = json.Marshal(origin{formatVersion, template})
+	spec.Extra, err = json.Marshal(origin{formatVersion, template, private})
 	return spec, err
 }
 

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"math"
 	"net/http"
+	"strings"
 
 	"github.com/paddock-sandbox/paddock/internal/api"
 	"github.com/paddock-sandbox/paddock/internal/e2bwire"
@@ -27,16 +28,23 @@ func stateOf(i fleet.Info) string {
 	return running
 }
 
-func summary(i fleet.Info) e2bwire.Sandbox {
-	var o origin
+func originOf(i fleet.Info) (o origin) {
 	_ = json.Unmarshal(i.Extra, &o) // One from Paddock's own API has none.
-	return e2bwire.Sandbox{TemplateID: cmp.Or(o.Template, i.Image, defaultTemplates[0]), SandboxID: i.ID, ClientID: "paddock", EnvdVersion: envd.Version}
+	return o
+}
+
+func summary(i fleet.Info) e2bwire.Sandbox {
+	return e2bwire.Sandbox{TemplateID: cmp.Or(originOf(i).Template, i.Image, defaultTemplates[0]), SandboxID: i.ID, ClientID: "paddock", EnvdVersion: envd.Version}
 }
 
 // access has all that it takes to use a sandbox.
 func (s *service) access(i fleet.Info) e2bwire.Sandbox {
 	sb := summary(i)
 	sb.AccessToken, sb.TrafficToken, sb.Domain = accessToken(i), trafficToken(i), s.ports.Domain(i)
+	if originOf(i).Private { // Without the secret, no host below it leads to a port.
+		_, base, _ := strings.Cut(sb.Domain, ".")
+		sb.Domain = "private." + base
+	}
 	return sb
 }
 
@@ -64,5 +72,6 @@ func (s *service) get(r *request) error {
 	_ = json.Unmarshal(i.Network().Source, &kept) // A policy from Paddock's own API has none.
 	d := detail(i)
 	d.Sandbox, d.Network, d.AllowInternet = s.access(i), kept.Network, kept.AllowInternet
+	d.Network.AllowPublicTraffic = new(!originOf(i).Private)
 	return route.WriteJSON(r.w, http.StatusOK, d)
 }

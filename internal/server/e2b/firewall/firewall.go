@@ -22,6 +22,11 @@ import (
 // maxEntries bounds each of allowOut, denyOut and rules.
 const maxEntries = 256
 
+var (
+	allIPv4 = netip.PrefixFrom(netip.IPv4Unspecified(), 0)
+	allIPv6 = netip.PrefixFrom(netip.IPv6Unspecified(), 0)
+)
+
 // Firewall is what E2B's rules come to.
 type Firewall struct {
 	Policy egress.Policy
@@ -42,7 +47,7 @@ func Translate(n e2bwire.Network, internet bool) (Firewall, error) {
 	if err != nil {
 		return Firewall{}, err
 	}
-	closed := subtract([]netip.Prefix{allIPv4}, denied) == nil
+	closed := address.Subtract([]netip.Prefix{allIPv4}, denied) == nil
 	if domains != nil && !closed {
 		return Firewall{}, api.Invalid.Errorf("domains in allowOut need 0.0.0.0/0 in denyOut: without it, all others are allowed too")
 	}
@@ -53,10 +58,10 @@ func Translate(n e2bwire.Network, internet bool) (Firewall, error) {
 	}
 	if len(denied) > 0 {
 		// E2B's sandboxes have no IPv6. The gateway has, and could reach a denied server by it.
-		denied = subtract(append(denied, allIPv6), allowed)
+		denied = address.Subtract(append(denied, allIPv6), allowed)
 	}
 	allow, policy := object{}, object{}
-	if closed = closed && subtract([]netip.Prefix{allIPv4}, allowed) != nil; closed {
+	if closed = closed && address.Subtract([]netip.Prefix{allIPv4}, allowed) != nil; closed {
 		for _, d := range domains {
 			allow[d.String()+":80"], allow[d.String()+":443"] = []object{}, rules.over(d)
 			if d.AnyName() { // Any list of denials keeps a star from covering bare addresses.
@@ -93,8 +98,8 @@ func served(n e2bwire.Network) error {
 	switch {
 	case max(len(n.AllowOut), len(n.DenyOut), len(n.Rules)) > maxEntries:
 		return api.Invalid.Errorf("allowOut, denyOut and rules may have %d entries each", maxEntries)
-	case n.AllowPublicTraffic != nil && !*n.AllowPublicTraffic:
-		option = "allowPublicTraffic: false. A sandbox's host names cannot be guessed, but whoever has one can reach its ports"
+	case n.AllowPublicTraffic != nil:
+		option = "allowPublicTraffic once a sandbox exists"
 	case n.MaskRequestHost != "":
 		option = "maskRequestHost"
 	case len(n.HTTPSPorts) > 0:

@@ -1,17 +1,22 @@
-package firewall
+package address
 
 import (
 	"net/netip"
 	"slices"
 )
 
-var (
-	allIPv4 = netip.MustParsePrefix("0.0.0.0/0")
-	allIPv6 = netip.MustParsePrefix("::/0")
-)
+// RestrictedIPv4 returns the ranges of IPv4 that are not public.
+func RestrictedIPv4() (ranges []netip.Prefix) {
+	for _, c := range classes() {
+		if c.prefix.Addr().Is4() {
+			ranges = append(ranges, c.prefix)
+		}
+	}
+	return ranges
+}
 
-// subtract returns ranges for the addresses of from that are in none of holes, or nil.
-func subtract(from, holes []netip.Prefix) (rest []netip.Prefix) {
+// Subtract returns ranges for the addresses of from that are in none of holes, or nil.
+func Subtract(from, holes []netip.Prefix) (rest []netip.Prefix) {
 	from = slices.SortedFunc(slices.Values(from), netip.Prefix.Compare)
 	var last netip.Prefix
 	for _, r := range from {
