@@ -27,6 +27,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
+	"github.com/paddock-sandbox/paddock/internal/container"
 	"github.com/paddock-sandbox/paddock/internal/guestimage"
 )
 
@@ -37,7 +38,7 @@ type options struct {
 
 func main() {
 	var o options
-	flag.StringVar(&o.name, "name", guestimage.DefaultName, "the image's `NAME:TAG`")
+	flag.StringVar(&o.name, "name", container.DefaultGuestImage, "the image's `NAME:TAG`")
 	flag.StringVar(&o.arch, "arch", "", "amd64 or arm64 (default: the engine's; this machine's with -output; both with -push)")
 	flag.StringVar(&o.output, "output", "", "write an archive to `FILE`, as docker save does")
 	flag.BoolVar(&o.push, "push", false, "push to the registry in -name, with docker login's credentials")

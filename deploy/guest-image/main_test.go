@@ -21,6 +21,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
+	"github.com/paddock-sandbox/paddock/internal/container"
 	"github.com/paddock-sandbox/paddock/internal/guestimage"
 	"github.com/paddock-sandbox/paddock/internal/testkit/rig"
 )
@@ -60,9 +61,9 @@ func holdsGuest(t *testing.T, image v1.Image, arch string) {
 func TestArchive(t *testing.T) {
 	t.Parallel()
 	path := filepath.Join(t.TempDir(), "guest.tar")
-	_, err := options{name: guestimage.DefaultName, output: path}.run(t.Context(), guestimage.Compile)
+	_, err := options{name: container.DefaultGuestImage, output: path}.run(t.Context(), guestimage.Compile)
 	must(t, err)
-	tag, err := name.NewTag(guestimage.DefaultName)
+	tag, err := name.NewTag(container.DefaultGuestImage)
 	must(t, err)
 	image, err := tarball.ImageFromPath(path, &tag)
 	must(t, err)
@@ -98,8 +99,8 @@ func TestBadOptions(t *testing.T) {
 	for want, o := range map[string]options{
 		"-name: ":                  {name: "Not A Name"},
 		"not both":                 {name: "localhost:1/a", push: true, output: "a.tar"},
-		"starts with the registry": {name: guestimage.DefaultName, push: true},
-		`not on "mips"`:            {name: guestimage.DefaultName, arch: "mips", output: "a.tar"},
+		"starts with the registry": {name: container.DefaultGuestImage, push: true},
+		`not on "mips"`:            {name: container.DefaultGuestImage, arch: "mips", output: "a.tar"},
 	} {
 		_, err := o.run(t.Context(), func(context.Context, string) ([]byte, error) {
 			t.Fatalf("%+v was accepted", o)

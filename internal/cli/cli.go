@@ -29,6 +29,9 @@ const (
 
 func (s exitStatus) Error() string { return "exit status " + strconv.Itoa(int(s)) }
 
+// usageError is a mistake in the flags that shows only once the work has begun.
+type usageError struct{ error }
+
 // Main runs the command line and returns the exit status.
 func Main(args []string) int {
 	root := &cobra.Command{

@@ -45,8 +45,16 @@ func doctorCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON array of {check, state, detail}")
+	place := backendFlags(cmd)
+	image := cmd.Flags().String("image", "", "try a sandbox of the image `REF`, in place of the default")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		findings := slices.Concat([]finding{checkScripts(cmd.Context())}, checkSandboxes(cmd.Context()), checkSystem())
+		if err := place.settle(); err != nil {
+			return err
+		}
+		findings := append([]finding{checkScripts(cmd.Context())}, checkSandboxes(cmd.Context(), place, *image)...)
+		if place.kind == onLocal {
+			findings = append(findings, checkSystem()...)
+		}
 		if asJSON {
 			if err := printIndented(findings); err != nil {
 				return failWith(exitFailed, err)
@@ -80,10 +88,19 @@ func checkScripts(ctx context.Context) finding {
 	return finding{check, stateOK, "workers run under a seccomp filter"}
 }
 
+// isolation says what a sandbox that has started has.
+var isolation = map[string]string{
+	onLocal:      "namespaces, a private root, seccomp, Landlock and the firewall are in force, on the host's kernel",
+	onDocker:     "each is a container with no network but the firewall",
+	onKubernetes: "each is a pod with no way out but the firewall",
+	onE2B:        "the service starts them, and is trusted to isolate them and to enforce the policy",
+}
+
 // checkSandboxes reports on a real one, so that it cannot differ from what exec gets.
-func checkSandboxes(ctx context.Context) (findings []finding) {
+func checkSandboxes(ctx context.Context, place *backendOptions, image string) (findings []finding) {
 	const check = "sandboxes"
-	err := withBackend(ctx, nil, func(s *session) error {
+	err := withBackend(ctx, []sandboxPart{place}, func(s *session) error {
+		s.config.Image = image
 		if err := s.open(ctx); err != nil {
 			return err
 		}
@@ -91,7 +108,7 @@ func checkSandboxes(ctx context.Context) (findings []finding) {
 		if err != nil {
 			return err
 		}
-		findings = append(findings, finding{check, stateOK, "namespaces, a private root, seccomp, Landlock and the firewall are in force, on the host's kernel"})
+		findings = append(findings, finding{check, stateOK, isolation[place.kind]})
 		for _, limit := range []sandbox.Limit{sandbox.LimitMemory, sandbox.LimitCPUs, sandbox.LimitProcesses, sandbox.LimitDisk} {
 			var reason string
 			if i := slices.IndexFunc(s.Unenforced(), func(u sandbox.Unenforced) bool { return u.Limit == limit }); i >= 0 {
@@ -105,13 +122,15 @@ func checkSandboxes(ctx context.Context) (findings []finding) {
 				lacking = strings.TrimPrefix(lacking+" or "+name, " or ")
 			}
 		}
-		if lacking != "" {
+		if lacking != "" && (place.kind != onLocal || image != "") {
+			lacking = "the image has no " + lacking + ": use another --image"
+		} else if lacking != "" {
 			lacking = "the host's /usr has no " + lacking + ": install the system's package, or use --image"
 		}
 		findings = append(findings, found("interpreters", "sandboxes have "+strings.Join(programs, ", "), lacking))
 		return nil
 	})
-	if errors.Is(err, errors.ErrUnsupported) {
+	if errors.Is(err, errors.ErrUnsupported) && place.kind == onLocal {
 		return []finding{{check, stateLimited, err.Error()}}
 	} else if err != nil {
 		return []finding{{check, stateFailed, err.Error()}}

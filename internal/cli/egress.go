@@ -57,6 +57,9 @@ func (o *egressOptions) addOperatorFlags(cmd *cobra.Command) {
 func (o *egressOptions) apply(ctx context.Context, s *session) error {
 	config, done, err := o.config(ctx)
 	if err == nil {
+		if s.place.kind == onE2B && o.Audit == "" { // It has no records to give, and they would serve only for hints.
+			config.Audit = nil
+		}
 		s.config.Egress = config
 		s.onClose(done)
 	}

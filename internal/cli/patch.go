@@ -26,7 +26,7 @@ sandbox, and prints what changed. It changes all the files or none, and exits 1 
 	cmd.Flags().BoolVar(&undo, "undo", false, "undo the patch with the ID after NAME, or else the latest")
 	cmd.Flags().BoolVar(&log, "log", false, "list the patches that were applied")
 	cmd.MarkFlagsMutuallyExclusive("check", "undo", "log")
-	store := storeFlag(cmd)
+	parts := []sandboxPart{backendFlags(cmd), storeFlag(cmd)}
 	// with does the command's work on the sandbox that open lends.
 	with := func(args []string, open func(work func(patcher) error) error) (err error) {
 		ctx, id := cmd.Context(), 0
@@ -72,7 +72,7 @@ sandbox, and prints what changed. It changes all the files or none, and exits 1 
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return with(args, func(work func(patcher) error) error {
-			return withNamed(cmd.Context(), args[0], []sandboxPart{store}, func(s *session) error { return work(s.Sandbox) })
+			return withNamed(cmd.Context(), args[0], parts, func(s *session) error { return work(s.Sandbox) })
 		})
 	}
 	return onServer(cmd, "check undo log", func(_ context.Context, r remote, args []string) error {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/internal/approval"
 	"github.com/paddock-sandbox/paddock/sandbox"
+	"github.com/paddock-sandbox/paddock/sandbox/local"
 )
 
 func sandboxCommand() *cobra.Command {
@@ -26,8 +27,9 @@ func sandboxCommand() *cobra.Command {
 	return cmd
 }
 
-// onBackend makes the work of a command that opens no sandbox.
-func onBackend(work func(ctx context.Context, s *session, args []string) error, parts ...sandboxPart) func(*cobra.Command, []string) error {
+// onBackend gives cmd the flags of a back end, and makes the work of a command that opens no sandbox.
+func onBackend(cmd *cobra.Command, work func(ctx context.Context, s *session, args []string) error, parts ...sandboxPart) func(*cobra.Command, []string) error {
+	parts = append([]sandboxPart{backendFlags(cmd)}, parts...)
 	return func(cmd *cobra.Command, args []string) error {
 		return failWith(exitFailed, withBackend(cmd.Context(), parts, func(s *session) error { return work(cmd.Context(), s, args) }))
 	}
@@ -70,7 +72,7 @@ func sandboxListCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{Use: "ls", Aliases: []string{"list"}, Short: "List the named sandboxes", Args: cobra.NoArgs}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON array of what inspect prints")
-	cmd.RunE = onBackend(func(ctx context.Context, s *session, _ []string) error {
+	cmd.RunE = onBackend(cmd, func(ctx context.Context, s *session, _ []string) error {
 		infos, err := sandbox.List(ctx, s.backend)
 		if err != nil {
 			return err
@@ -93,7 +95,7 @@ func printSandboxes(all []described, asJSON bool) error {
 		if d.Error != "" {
 			created = "-"
 		}
-		return []string{cmp.Or(d.Name, d.ID), d.state, created, cmp.Or(d.Image, "(host)")}
+		return []string{cmp.Or(d.Name, d.ID), d.state, created, cmp.Or(d.Image, "(default)")}
 	})
 }
 
@@ -113,7 +115,7 @@ func printTable[T any](heading string, rows []T, cells func(T) []string) error {
 
 func sandboxInspectCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "inspect NAME", Short: "Describe a named sandbox as JSON", Args: cobra.ExactArgs(1)}
-	cmd.RunE = onBackend(func(ctx context.Context, s *session, args []string) error {
+	cmd.RunE = onBackend(cmd, func(ctx context.Context, s *session, args []string) error {
 		infos, err := sandbox.List(ctx, s.backend)
 		for _, info := range infos {
 			if info.Name == args[0] {
@@ -127,7 +129,7 @@ func sandboxInspectCommand() *cobra.Command {
 
 func sandboxRemoveCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "rm NAME...", Aliases: []string{"remove"}, Short: "Delete named sandboxes with their files and automatic snapshots", Args: cobra.MinimumNArgs(1)}
-	cmd.RunE = onBackend(func(ctx context.Context, s *session, names []string) (err error) {
+	cmd.RunE = onBackend(cmd, func(ctx context.Context, s *session, names []string) (err error) {
 		for _, name := range names {
 			err = errors.Join(err, sandbox.Remove(ctx, s.backend, name, sandbox.RemoveOptions{Store: s.config.Snapshots.Store}))
 		}
@@ -138,8 +140,12 @@ func sandboxRemoveCommand() *cobra.Command {
 
 func sandboxPruneCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "prune", Short: "Delete the unpacked images and other layers that no sandbox uses", Args: cobra.NoArgs}
-	cmd.RunE = onBackend(func(ctx context.Context, s *session, _ []string) error {
-		n, err := s.backend.Prune(ctx)
+	cmd.RunE = onBackend(cmd, func(ctx context.Context, s *session, _ []string) error {
+		layered, ok := s.backend.(*local.Backend)
+		if !ok {
+			return usageError{fmt.Errorf("the %s back end keeps no layers of its own", s.place.kind)}
+		}
+		n, err := layered.Prune(ctx)
 		fmt.Println("Layers deleted:", n)
 		return err
 	})
@@ -154,7 +160,7 @@ func sandboxCopyCommand() *cobra.Command {
 			"As with cp -r, a source goes into a folder that exists, and a source that ends in /. gives its members.",
 		Args: cobra.ExactArgs(2),
 	}
-	parts := []sandboxPart{storeFlag(cmd)}
+	parts := []sandboxPart{backendFlags(cmd), storeFlag(cmd)}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		c, err := parseCopy(args)
 		if err != nil {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
@@ -12,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/paddock-sandbox/paddock/sandbox"
-	"github.com/paddock-sandbox/paddock/sandbox/local"
 )
 
 // sandboxPart is a group of flags that shape a sandbox.
@@ -26,8 +24,8 @@ type sandboxPart interface {
 type session struct {
 	*sandbox.Sandbox // nil until it is open
 	config           sandbox.Config
-	local            local.Config
-	backend          *local.Backend
+	place            *backendOptions
+	backend          backend
 	closers          []func() error
 }
 
@@ -41,16 +39,16 @@ func (s *session) close() (err error) {
 	return err
 }
 
-// withBackend does work on the back end that the parts choose, without opening a sandbox.
+// withBackend does work on the back end that one of the parts chooses, without opening a sandbox.
 func withBackend(ctx context.Context, parts []sandboxPart, work func(*session) error) (err error) {
-	s := &session{local: local.Config{GuestPath: os.Getenv("PADDOCK_GUEST"), Cgroup: os.Getenv("PADDOCK_CGROUP")}}
+	s := new(session)
 	defer func() { err = errors.Join(err, s.close()) }()
 	for _, part := range parts {
 		if err := part.apply(ctx, s); err != nil {
 			return err
 		}
 	}
-	if s.backend, err = local.New(s.local); err != nil {
+	if s.backend, err = s.place.open(""); err != nil {
 		return err
 	}
 	s.onClose(s.backend.Close)
@@ -82,10 +80,10 @@ func withNamed(ctx context.Context, name string, parts []sandboxPart, work func(
 	})
 }
 
-// failWith reports an error that is not one of usage.
+// failWith reports an error, unless it is a [usageError].
 func failWith(status exitStatus, err error) error {
-	if err == nil {
-		return nil
+	if _, usage := errors.AsType[usageError](err); usage || err == nil {
+		return err
 	}
 	warn("%v", err)
 	return status
@@ -93,16 +91,16 @@ func failWith(status exitStatus, err error) error {
 
 // placeOptions say where a sandbox runs, and within which limits.
 type placeOptions struct {
-	name, backend, image string
-	pull, gvisor         bool
-	limits               sandbox.Limits
+	backendOptions
+	name, image string
+	limits      sandbox.Limits
 }
 
 func (o *placeOptions) addFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&o.name, "name", "", "keep the sandbox's files under this `NAME`, for the next call")
-	flags.Var(choice{&o.backend, []string{"local"}}, "backend", "where the sandbox runs: local")
-	flags.StringVar(&o.image, "image", "", "an OCI image, as a registry's `REF` or the path of an archive (default: the host's /usr)")
+	o.backendOptions.addFlags(cmd)
+	flags.StringVar(&o.image, "image", "", "an OCI image, as a registry's `REF` or locally an archive's path; on E2B a template (default: locally the host's /usr)")
 	flags.BoolVar(&o.pull, "pull", false, "look the image's tag up again")
 	flags.BoolVar(&o.gvisor, "gvisor", false, "run on gVisor's kernel rather than the host's, with runsc from PATH")
 	flags.Var((*size)(&o.limits.Memory), "memory", "the limit on memory (default 4GiB)")
@@ -112,13 +110,9 @@ func (o *placeOptions) addFlags(cmd *cobra.Command) {
 	flags.IntVar(&o.limits.Processes, "processes", 0, "the limit on the `NUMBER` of processes and threads (default 1024)")
 }
 
-func (o *placeOptions) apply(_ context.Context, s *session) error {
+func (o *placeOptions) apply(ctx context.Context, s *session) error {
 	s.config.Name, s.config.Image, s.config.Limits = o.name, o.image, o.limits
-	s.local.RefreshImages = o.pull
-	if o.gvisor {
-		s.local.Runsc = "runsc"
-	}
-	return nil
+	return o.backendOptions.apply(ctx, s)
 }
 
 // size is a flag's number of bytes.

@@ -18,7 +18,6 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/native"
 	"github.com/paddock-sandbox/paddock/internal/server"
 	"github.com/paddock-sandbox/paddock/sandbox"
-	"github.com/paddock-sandbox/paddock/sandbox/local"
 )
 
 func serveCommand() *cobra.Command {
@@ -83,8 +82,9 @@ func (o *serveOptions) serve(ctx context.Context, c server.Config) (err error) {
 	if err != nil {
 		return err
 	}
-	o.local.Dir = c.Dir
-	if backend, failure := local.New(o.local); failure != nil {
+	if backend, failure := o.backend.open(c.Dir); failure != nil && o.backend.kind != onLocal {
+		return failure
+	} else if failure != nil {
 		c.Logger.Warn("this server can run scripts, and no sandboxes", "error", failure)
 		c.Backend = noBackend{failure}
 	} else {

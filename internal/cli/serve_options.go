@@ -20,7 +20,6 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/server"
 	"github.com/paddock-sandbox/paddock/internal/server/access"
 	"github.com/paddock-sandbox/paddock/internal/server/fleet"
-	"github.com/paddock-sandbox/paddock/sandbox/local"
 )
 
 // serveOptions are the flags of paddock serve.
@@ -29,9 +28,8 @@ type serveOptions struct {
 	replica, snapshots              string
 	store, ceiling, logLevel        string
 	images, mcp                     []string
-	gvisor                          bool
 	egress                          egressOptions
-	local                           local.Config
+	backend                         backendOptions
 	server                          server.Config
 }
 
@@ -57,7 +55,9 @@ func (o *serveOptions) addFlags(cmd *cobra.Command) {
 	flags.StringArrayVar(&c.Runs.Ask, "ask", nil, "make the calls of MCP tools that match `GLOB` wait for approval")
 
 	flags.StringArrayVar(&o.images, "image", nil, "offer an OCI image, as `NAME=REF`; without a name it is the default")
-	flags.BoolVar(&o.gvisor, "gvisor", false, "run sandboxes on gVisor's kernel, with runsc from PATH")
+	o.backend.addFlags(cmd)
+	flags.IntVar(&o.backend.warm, "warm", 0, "on Kubernetes, the `NUMBER` of pods to keep ready")
+	flags.BoolVar(&o.backend.gvisor, "gvisor", false, "run sandboxes on gVisor's kernel, with runsc from PATH")
 	flags.Var((*size)(&c.Limits.MemoryBytes), "memory", "the most memory of a sandbox (default 4GiB)")
 	flags.Var((*size)(&c.Limits.DiskBytes), "disk", "the most that a sandbox may write (default 16GiB)")
 	flags.Float64Var(&c.Limits.CPUs, "cpus", 0, "the most processor time of a sandbox, as a `NUMBER` of cores (default 2)")
@@ -84,12 +84,12 @@ func (o *serveOptions) config(ctx context.Context) (c server.Config, err error) 
 	if err := o.checkReplica(c); err != nil {
 		return c, err
 	}
-	c.SnapshotEachStep = o.snapshots == "each-step" || o.snapshots == "" && o.replica != ""
-	c.Runs.GuestPath = os.Getenv("PADDOCK_GUEST")
-	o.local = local.Config{GuestPath: c.Runs.GuestPath, Cgroup: os.Getenv("PADDOCK_CGROUP")}
-	if o.gvisor {
-		o.local.Runsc = "runsc"
+	if err := o.backend.settle(); err != nil {
+		return c, err
 	}
+	crashLosesFiles := o.replica != "" || o.backend.kind == onKubernetes || o.backend.kind == onE2B
+	c.SnapshotEachStep = o.snapshots == "each-step" || o.snapshots == "" && crashLosesFiles
+	c.Runs.GuestPath = os.Getenv("PADDOCK_GUEST")
 	if c.Images, err = named("--image", o.images, fleet.DefaultImage); err != nil {
 		return c, err
 	}

@@ -43,7 +43,7 @@ func snapshotCommand() *cobra.Command {
 
 func snapshotCreateCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "create NAME", Short: "Take a snapshot that stays until it is deleted, and print its id", Args: cobra.ExactArgs(1)}
-	parts := []sandboxPart{storeFlag(cmd)}
+	parts := []sandboxPart{backendFlags(cmd), storeFlag(cmd)}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return failWith(exitFailed, withNamed(cmd.Context(), args[0], parts, func(s *session) error {
 			info, err := s.Snapshot(cmd.Context())
@@ -71,7 +71,7 @@ func snapshotRollbackCommand() *cobra.Command {
 	discard := cmd.Flags().Bool("discard", false, "do not save the present files, as when they are beyond a snapshot's limits")
 	manifests := new(manifestOptions) // for what a snapshot does not keep of one
 	manifests.addFlags(cmd)
-	cmd.RunE = onBackend(func(ctx context.Context, s *session, args []string) error {
+	cmd.RunE = onBackend(cmd, func(ctx context.Context, s *session, args []string) error {
 		s.config.Name, s.config.From, s.config.Rollback = args[0], args[1], &sandbox.RollbackOptions{Discard: *discard}
 		s.config.Egress.Offline = true
 		if err := s.open(ctx); err != nil {
@@ -103,7 +103,7 @@ func comparing(cmd *cobra.Command, own string, show func(context.Context, io.Wri
 		}
 		return nil
 	})
-	options := storeFlag(cmd)
+	place, options := backendFlags(cmd), storeFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx, out := cmd.Context(), bufio.NewWriter(os.Stdout)
 		write := func(changes []snapshot.Change, err error) error {
@@ -115,7 +115,7 @@ func comparing(cmd *cobra.Command, own string, show func(context.Context, io.Wri
 		if len(args) == 2 {
 			return withStore(ctx, options, func(store *snapshot.Store) error { return write(store.Changes(ctx, args[0], args[1])) })
 		}
-		return failWith(exitFailed, withNamed(ctx, args[0], []sandboxPart{options}, func(s *session) error { return write(s.Changes(ctx, *since)) }))
+		return failWith(exitFailed, withNamed(ctx, args[0], []sandboxPart{place, options}, func(s *session) error { return write(s.Changes(ctx, *since)) }))
 	}
 	return onServer(cmd, "since "+own, failing(func(ctx context.Context, r remote, args []string) error {
 		of, err := r.comparison(ctx, args, *since)

@@ -17,9 +17,6 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 )
 
-// DefaultName is the image that the back ends look for unless told otherwise.
-const DefaultName = "paddock-guest:latest"
-
 // Compile builds paddock-guest for Linux, from the module of the current folder.
 func Compile(ctx context.Context, arch string) ([]byte, error) {
 	dir, err := os.MkdirTemp("", "paddock-guest-")

@@ -18,6 +18,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/static"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
+	"github.com/paddock-sandbox/paddock/internal/container"
 	"github.com/paddock-sandbox/paddock/internal/guestimage"
 	"github.com/paddock-sandbox/paddock/internal/testkit"
 )
@@ -124,5 +125,5 @@ var usualImages = sync.OnceValues(func() (map[string]v1.Image, error) {
 		return nil, err
 	}
 	guest, err := guestimage.New(program, runtime.GOARCH)
-	return map[string]v1.Image{Busybox: busybox, Tools: tools, Guest: guest, guestimage.DefaultName: guest}, err
+	return map[string]v1.Image{Busybox: busybox, Tools: tools, Guest: guest, container.DefaultGuestImage: guest}, err
 })
