@@ -222,9 +222,7 @@ func Remove(ctx context.Context, backend Backend, name string, opts RemoveOption
 
 // Destroy is [Sandbox.Close] and then [Remove], without the snapshot between them.
 func (s *Sandbox) Destroy(ctx context.Context) error {
-	s.snaps.mu.Lock()
-	s.snaps.handedOver = true
-	s.snaps.mu.Unlock()
+	s.snaps.handedOver.Store(true)
 	err := s.Close()
 	if s.name == "" {
 		return err

@@ -72,7 +72,7 @@ type snapshotState struct {
 	origin  string // what a sandbox without a name began with: "" for nothing
 	pruned  bool
 	// handedOver says that the next Open takes the last snapshot.
-	handedOver bool
+	handedOver atomic.Bool
 }
 
 // noOrigin stands for a beginning that was not saved.
@@ -260,13 +260,13 @@ func (s *Sandbox) lastSnapshot(cause error) error {
 	s.snaps.mu.Lock()
 	defer s.snaps.mu.Unlock()
 	m := s.machine()
-	if lost := s.untold.Load(); lost != nil && s.name != "" && !s.snaps.handedOver {
+	if lost := s.untold.Load(); lost != nil && s.name != "" && !s.snaps.handedOver.Load() {
 		return lost
 	} else if m.ended() != nil {
 		return nil
 	}
 	var limit *LimitError
-	if !s.savesOnStop() || s.snaps.handedOver || cause != nil && !errors.As(cause, &limit) || !s.snaps.changed.Load() && !s.snaps.stale {
+	if !s.savesOnStop() || s.snaps.handedOver.Load() || cause != nil && !errors.As(cause, &limit) || !s.snaps.changed.Load() && !s.snaps.stale {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), stopTime)

@@ -94,9 +94,7 @@ func (s *Sandbox) Rollback(ctx context.Context, to string, opts RollbackOptions)
 			}
 		}
 		// Open saves the files that it finds, and does so without pruning the snapshot that it wants.
-		s.snaps.mu.Lock()
-		s.snaps.handedOver = true
-		s.snaps.mu.Unlock()
+		s.snaps.handedOver.Store(true)
 		if err := s.Close(); err != nil {
 			return nil, err
 		}

@@ -14,6 +14,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/api"
 	"github.com/paddock-sandbox/paddock/internal/egress/testserver"
@@ -43,6 +44,16 @@ func TestAnUnfinishedWriteHoldsNoOperatorUp(t *testing.T) {
 		if _, err := feed.Write(make([]byte, 1<<20)); err != nil {
 			t.Fatal(err)
 		}
+		go func() {
+			for err := error(nil); err == nil; time.Sleep(time.Second) {
+				_, err = feed.Write(make([]byte, 8<<10))
+			}
+		}()
+		watchdog := time.AfterFunc(2*time.Minute, func() {
+			t.Error("the test is still waiting for the write")
+			_ = feed.Close()
+		})
+		t.Cleanup(func() { watchdog.Stop() })
 		testkit.Eventually(t, "the write", func() bool { return c.Sh(t, box, "ls -A") != "" })
 		inBackground(t, c, "POST "+box+"/fork", nil)
 		inBackground(t, c, "POST "+box+"/pause", nil)
