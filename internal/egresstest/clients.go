@@ -14,10 +14,9 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/egress/testserver"
 	"github.com/paddock-sandbox/paddock/internal/storetest"
 	"github.com/paddock-sandbox/paddock/internal/testkit"
-	"github.com/paddock-sandbox/paddock/sandbox"
 )
 
-func clients(t *testing.T, backend sandbox.Backend) {
+func clients(t *testing.T, backend target) {
 	b := openWith(t, backend, injecting, Hosts{"api.test": testserver.HTTPS(t, authorized(hello)), "relayed.test": testserver.HTTPS(t, hello), "api.test:80": testserver.HTTP(t, nil, authorized(hello))})
 	b.addClient(t)
 	b.want(t, "env | grep -i _proxy", "[1]")
@@ -42,7 +41,7 @@ print(urllib.request.urlopen('https://api.test/', context=strict).read().decode(
 	}
 }
 
-func git(t *testing.T, backend sandbox.Backend) {
+func git(t *testing.T, backend target) {
 	program, err := exec.LookPath("git")
 	testkit.Need(t, err == nil, "git")
 	root := t.TempDir()
@@ -68,7 +67,7 @@ const makePackages = `set -e; umask 022; mkdir -p site w/demo-1.0.dist-info pack
 	printf 'Package: paddock-demo\nVersion: 1\nArchitecture: all\nMaintainer: a <a@b>\nDescription: demo\n' >deb/DEBIAN/control
 	echo 'from apt' >deb/opt/demo; dpkg-deb --root-owner-group -b deb site/demo.deb >/dev/null`
 
-func packages(t *testing.T, backend sandbox.Backend) {
+func packages(t *testing.T, backend target) {
 	site := filepath.Join(t.TempDir(), "site")
 	serve := func(w http.ResponseWriter, r *http.Request) {
 		switch r.RequestURI {
@@ -92,7 +91,8 @@ func packages(t *testing.T, backend sandbox.Backend) {
 	check(t, b.Download(t.Context(), "site", site))
 	apt := func(source, then string) string {
 		return `set -e; echo 'deb [trusted=yes] ` + source + ` ./' >/tmp/sources.list
-			o='-qq -o Dir::Etc::SourceList=/tmp/sources.list -o Dir::Etc::SourceParts=/none'; apt-get $o update; ` + then
+			o='-qq -o Dir::Etc::SourceList=/tmp/sources.list -o Dir::Etc::SourceParts=/none'
+			[ "$(id -u)" = 0 ] || { mkdir -p /tmp/apt/partial; o="$o -o Dir::State::Lists=/tmp/apt -o Dir::Cache=/tmp/apt"; }; apt-get $o update; ` + then
 	}
 	for _, c := range [][4]string{
 		{"pip", "pip", `pip install -q --index-url https://api.test/simple demo && python3 -c 'import demo'`, "from pip\n[0]"},
@@ -101,13 +101,16 @@ func packages(t *testing.T, backend sandbox.Backend) {
 		{"apt", "apt-get", apt("https://api.test", "apt-get $o install paddock-demo; cat /opt/demo"), "from apt\n[0]"},
 	} {
 		t.Run(c[0], func(t *testing.T) {
+			if c[0] == "apt" && backend.Unprivileged {
+				t.Skip("only root can install a Debian package")
+			}
 			b.need(t, c[1])
 			b.want(t, c[2], c[3])
 		})
 	}
 }
 
-func postgres(t *testing.T, backend sandbox.Backend) {
+func postgres(t *testing.T, backend target) {
 	cert, err := testserver.Authority().Issue("db.test")
 	check(t, err)
 	b := openWith(t, backend, `allow: [db.test, "open.test:5432"]`, Hosts{"*.test": storetest.StartPostgresTLS(t, cert)})

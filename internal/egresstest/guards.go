@@ -19,7 +19,7 @@ import (
 
 // nothingElseLeaves aims only at the test's own servers, by the names and addresses
 // that the sandbox has for them.
-func nothingElseLeaves(t *testing.T, backend sandbox.Backend) {
+func nothingElseLeaves(t *testing.T, backend target) {
 	server := testserver.HTTP(t, nil, func(_ http.ResponseWriter, r *http.Request) { t.Errorf("a request for %s arrived", r.Host) })
 	packets, err := net.ListenUDP("udp4", net.UDPAddrFromAddrPort(server))
 	check(t, err)
@@ -45,19 +45,22 @@ udp.sendto(b'data', ('127.0.0.1', %[1]d))
 try: socket.getaddrinfo('a.test', 80, socket.AF_INET6)
 except socket.gaierror: print('no IPv6 address')
 print('IPv6 routes:', [r for r in open('/proc/net/ipv6_route') if r.split()[-1] != 'lo'] if socket.has_ipv6 else [])
-print([name for _, name in socket.if_nameindex()])"`, server.Port()), "no IPv6 address\nIPv6 routes: []\n['lo']\n[0]")
+import fcntl
+up = lambda name: fcntl.ioctl(udp, 0x8913, name.encode().ljust(40, bytes(1)))[16] & 1  # SIOCGIFFLAGS, IFF_UP
+names = [name for _, name in socket.if_nameindex()]
+print(*names, 'up:', *filter(up, names))"`, server.Port()), "no IPv6 address\nIPv6 routes: []\n"+strings.Join(append([]string{"lo"}, backend.Interfaces...), " ")+" up: lo\n[0]")
 	check(t, packets.SetReadDeadline(time.Now().Add(100*time.Millisecond)))
 	if _, _, err := packets.ReadFrom(make([]byte, 10)); !errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Errorf("a datagram left the sandbox: %v", err)
 	}
 	for _, host := range []string{"stolen-data.evil.test", "over-tcp.evil.test"} {
-		if !strings.Contains(b.audit(), `"host":"`+host+`","method":"A","action":"deny"`) {
+		if b.audited && !strings.Contains(b.audit(), `"host":"`+host+`","method":"A","action":"deny"`) {
 			t.Errorf("no record of %s in %s", host, b.audit())
 		}
 	}
 }
 
-func secretStaysOutside(t *testing.T, backend sandbox.Backend) {
+func secretStaysOutside(t *testing.T, backend target) {
 	b := openWith(t, backend, injecting, Hosts{"api.test": testserver.HTTPS(t, authorized(func(w http.ResponseWriter, r *http.Request) {
 		key := r.Header.Get("Authorization")
 		w.Header().Set("Echo", key)
@@ -81,7 +84,7 @@ func secretStaysOutside(t *testing.T, backend sandbox.Backend) {
 	stored, err := b.Policy().MarshalJSON()
 	check(t, err)
 	refused := b.SetPolicy(Policy(t, `allow: {a.test: [{transform: [{headers: {A: "${secret:KEY}${secret:MISSING}"}}]}]}`))
-	if shown := fmt.Sprintln(b.audit(), string(stored), b.Policy(), refused); refused == nil || strings.Contains(shown, Secret) || !strings.Contains(b.audit(), `"action":"transform"`) {
+	if shown := fmt.Sprintln(b.audit(), string(stored), b.Policy(), refused); refused == nil || strings.Contains(shown, Secret) || b.audited && !strings.Contains(b.audit(), `"action":"transform"`) {
 		t.Errorf("the host shows: %s", shown)
 	}
 }
@@ -93,7 +96,7 @@ func hold(w http.ResponseWriter, r *http.Request) {
 	<-r.Context().Done()
 }
 
-func tightening(t *testing.T, backend sandbox.Backend) {
+func tightening(t *testing.T, backend target) {
 	b := openWith(t, backend, injecting, Hosts{"*.test": testserver.HTTPS(t, hold)})
 	b.need(t, "curl")
 	injected, relayed := b.follow(t, "curl -sN https://api.test/"), b.follow(t, "curl -sN --cacert upstream.pem https://relayed.test/")
@@ -103,13 +106,13 @@ func tightening(t *testing.T, backend sandbox.Backend) {
 	for i, policy := range []string{"allow: [relayed.test]", "deny-all"} {
 		next := []func() string{injected, relayed}[i]
 		check(t, b.SetPolicy(Policy(t, policy)))
-		if got := next(); !strings.HasPrefix(got, "status") || got == "status 0" || strings.Count(b.audit(), `"reason":"policy-changed"`) != i+1 {
+		if got := next(); !strings.HasPrefix(got, "status") || got == "status 0" || b.audited && strings.Count(b.audit(), `"reason":"policy-changed"`) != i+1 {
 			t.Errorf("under %s: %q, with the log %s", policy, got, b.audit())
 		}
 	}
 }
 
-func keptPolicy(t *testing.T, backend sandbox.Backend) {
+func keptPolicy(t *testing.T, backend target) {
 	full := sandbox.Config{Name: "egress-kept", Egress: Config(t, "deny-all", Hosts{"api.test": testserver.HTTPS(t, authorized(hello))})}
 	visit := func(change func(*egress.Config), want string) {
 		t.Helper()
@@ -125,17 +128,17 @@ func keptPolicy(t *testing.T, backend sandbox.Backend) {
 	check(t, errors.Join(first.SetPolicy(Policy(t, injecting)), first.Close()))
 
 	bare := sandbox.Config{Name: full.Name}
-	if _, err := sandbox.Open(t.Context(), backend, bare); err == nil || !strings.Contains(err.Error(), "kept with the sandbox") || !strings.Contains(err.Error(), "KEY was not given") {
+	if _, err := sandbox.Open(t.Context(), backend.Backend, bare); err == nil || !strings.Contains(err.Error(), "kept with the sandbox") || !strings.Contains(err.Error(), "KEY was not given") {
 		t.Fatalf("without the secret: %v", err)
 	}
 	visit(func(c *egress.Config) { c.Offline, c.Secrets = true, nil }, "[6]")
 	visit(func(*egress.Config) {}, "hello[0]")
 	visit(func(c *egress.Config) { c.Policy = egress.DenyAll() }, "[6]")
 	visit(func(*egress.Config) {}, "[6]")
-	check(t, sandbox.Remove(t.Context(), backend, full.Name, sandbox.RemoveOptions{}))
+	check(t, sandbox.Remove(t.Context(), backend.Backend, full.Name, sandbox.RemoveOptions{}))
 }
 
-func neighbours(t *testing.T, backend sandbox.Backend) {
+func neighbours(t *testing.T, backend target) {
 	hosts := Hosts{"api.test": testserver.HTTPS(t, authorized(hello))}
 	greedy, other := openWith(t, backend, injecting, hosts), openWith(t, backend, injecting, hosts)
 	greedy.need(t, "curl")
@@ -167,7 +170,36 @@ while not os.path.exists('stop'):
 		t.Errorf("the heap grew by %d bytes", grown)
 	}
 	check(t, greedy.WriteFile(t.Context(), "stop", nil))
-	if got, records := next(), strings.Count(greedy.audit(), "flood.test"); got != "status 0" || records == 0 || float64(records) > 1000*(time.Since(started).Seconds()+1) {
+	if got, records := next(), strings.Count(greedy.audit(), "flood.test"); got != "status 0" || greedy.audited && records == 0 || float64(records) > 1000*(time.Since(started).Seconds()+1) {
 		t.Errorf("%s, with %d records of the flood", got, records)
 	}
+}
+
+// setupPolicy has a setup that tries to leave a download running, and a sandbox that may reach only another host.
+func setupPolicy(t *testing.T, backend target) {
+	cut := make(chan struct{}, 1)
+	c := sandbox.Config{Egress: Config(t, "allow: [real.test]", Hosts{"*.test": testserver.HTTP(t, nil, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/held" {
+			hold(w, r)
+			cut <- struct{}{}
+		}
+		_, _ = fmt.Fprint(w, r.Host)
+	})})}
+	var err error
+	c.Snapshots.Store = ownStore(t)
+	c.Manifest, err = sandbox.ParseManifest([]byte(`
+setup:
+  policy: {allow: [setup.test]}
+  commands:
+    - curl -sS http://setup.test/ > got; curl -s http://real.test/ >> got || true
+    - setsid curl -sN http://setup.test/held > held 2>&1 & until [ -s held ]; do sleep 0.01; done
+`), "")
+	check(t, err)
+	b := open(t, backend, c)
+	select {
+	case <-cut:
+	case <-time.After(time.Minute):
+		t.Error("a connection of the setup is still open")
+	}
+	b.want(t, "cat got; curl -s http://real.test/; curl -s http://setup.test/", "setup.testreal.test[6]")
 }

@@ -10,4 +10,4 @@ import (
 
 func TestMain(m *testing.M) { testkit.Main(m) }
 
-func TestLocal(t *testing.T) { egresstest.Run(t, localtest.Backend(t)) }
+func TestLocal(t *testing.T) { egresstest.Run(t, localtest.Backend(t), egresstest.Options{}) }

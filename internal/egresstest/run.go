@@ -5,6 +5,7 @@ package egresstest
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"os"
 	"strings"
@@ -17,17 +18,53 @@ import (
 	"github.com/paddock-sandbox/paddock/sandbox"
 )
 
+// Options says how a back end differs from local.
+type Options struct {
+	Image string
+	// Unprivileged says that commands run as a user who is not root, for whom apt installs nothing.
+	Unprivileged bool
+	// NoSystemLayer says that snapshots hold only the workspace.
+	NoSystemLayer bool
+	// Interfaces are those that a sandbox has beside lo, all of which must be down.
+	Interfaces []string
+	// Elsewhere is set for a back end that enforces the policy itself. It is called for each
+	// sandbox, with the operator's side of a firewall (Resolve, UpstreamCAs, Lookup and Dial),
+	// and returns the back end whose far side has that. No audit records are expected then.
+	Elsewhere func(t *testing.T, operator egress.Config) sandbox.Backend
+	// Skip gives the reason for each check that it cannot pass, by name.
+	Skip map[string]string
+}
+
+type target struct {
+	sandbox.Backend
+	Options
+}
+
 // Run runs every check. TestMain must call [testkit.Main].
-func Run(t *testing.T, backend sandbox.Backend) {
+func Run(t *testing.T, backend sandbox.Backend, o Options) {
+	unknown := maps.Clone(o.Skip)
 	for _, c := range []struct {
 		name string
-		run  func(*testing.T, sandbox.Backend)
+		run  func(*testing.T, target)
 	}{
 		{"Clients", clients}, {"Git", git}, {"Packages", packages}, {"Postgres", postgres}, {"Streams", streams}, {"Gigabyte", gigabyte},
 		{"NothingElseLeaves", nothingElseLeaves}, {"SecretStaysOutside", secretStaysOutside}, {"Tightening", tightening},
 		{"KeptPolicy", keptPolicy}, {"SecretIsNotStored", secretIsNotStored}, {"Rotation", rotation}, {"Neighbours", neighbours},
+		{"SetupPolicy", setupPolicy},
 	} {
-		t.Run(c.name, func(t *testing.T) { c.run(t, backend) })
+		delete(unknown, c.name)
+		t.Run(c.name, func(t *testing.T) {
+			if reason, ok := o.Skip[c.name]; ok {
+				t.Skip(reason)
+			}
+			if c.name != "Gigabyte" && c.name != "Neighbours" { // which measure the heap
+				t.Parallel()
+			}
+			c.run(t, target{backend, o})
+		})
+	}
+	for name := range unknown {
+		t.Errorf("there is no check %s to skip", name)
 	}
 }
 
@@ -50,22 +87,28 @@ func hello(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprint(w, "hello
 // box is a sandbox with its audit log.
 type box struct {
 	*sandbox.Sandbox
+	audited bool
 
 	mu  sync.Mutex
 	log strings.Builder
 }
 
 // open starts a sandbox in which upstream.pem holds the test servers' authority.
-func open(t *testing.T, backend sandbox.Backend, c sandbox.Config) *box {
+func open(t *testing.T, backend target, c sandbox.Config) *box {
 	t.Helper()
-	b := new(box)
+	b := &box{audited: backend.Elsewhere == nil}
 	c.Egress.Audit = func(r egress.Record) error {
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		return json.NewEncoder(&b.log).Encode(r)
 	}
+	if c.Image = backend.Image; backend.Elsewhere != nil {
+		e := c.Egress
+		backend.Backend = backend.Elsewhere(t, egress.Config{Resolve: e.Resolve, UpstreamCAs: e.UpstreamCAs, Lookup: e.Lookup, Dial: e.Dial})
+		c.Egress = egress.Config{Policy: e.Policy, Offline: e.Offline, Secrets: e.Secrets}
+	}
 	var err error
-	if b.Sandbox, err = sandbox.Open(t.Context(), backend, c); err != nil {
+	if b.Sandbox, err = sandbox.Open(t.Context(), backend.Backend, c); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { check(t, b.Close()) })
@@ -73,7 +116,7 @@ func open(t *testing.T, backend sandbox.Backend, c sandbox.Config) *box {
 	return b
 }
 
-func openWith(t *testing.T, backend sandbox.Backend, policy string, hosts Hosts) *box {
+func openWith(t *testing.T, backend target, policy string, hosts Hosts) *box {
 	t.Helper()
 	return open(t, backend, sandbox.Config{Egress: Config(t, policy, hosts)})
 }

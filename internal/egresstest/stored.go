@@ -24,7 +24,7 @@ func ownStore(t *testing.T) *snapshot.Store {
 }
 
 // stored returns, decompressed, all that is kept of a named sandbox.
-func stored(t *testing.T, backend sandbox.Backend, store *snapshot.Store, name string) (snapshots, record []byte) {
+func stored(t *testing.T, backend target, store *snapshot.Store, name string) (snapshots, record []byte) {
 	t.Helper()
 	infos, err := store.List(t.Context(), "")
 	check(t, err)
@@ -40,7 +40,7 @@ func stored(t *testing.T, backend sandbox.Backend, store *snapshot.Store, name s
 		}
 	}
 	var traits native.Traits
-	if own, ok := backend.(interface{ Native() native.Traits }); ok {
+	if own, ok := backend.Backend.(interface{ Native() native.Traits }); ok {
 		traits = own.Native()
 	}
 	dir, err := traits.Folder()
@@ -56,14 +56,14 @@ func stored(t *testing.T, backend sandbox.Backend, store *snapshot.Store, name s
 	return all.Bytes(), record
 }
 
-func secretIsNotStored(t *testing.T, backend sandbox.Backend) {
+func secretIsNotStored(t *testing.T, backend target) {
 	c := sandbox.Config{Name: "egress-stored", Egress: Config(t, injecting, Hosts{"api.test": testserver.HTTPS(t, authorized(func(w http.ResponseWriter, r *http.Request) {
 		_, _ = fmt.Fprint(w, "echoed ", r.Header.Get("Authorization"))
 	}))})}
 	c.Snapshots.Store = ownStore(t)
 	b := open(t, backend, c)
 	b.need(t, "curl")
-	b.want(t, "curl -sS --trace-ascii trace https://api.test/ | tee reply /etc/reply; env >environment", "echoed Bearer "+stars+"[0]")
+	b.want(t, "curl -sS --trace-ascii trace https://api.test/ | tee reply ~/at-home; env >environment", "echoed Bearer "+stars+"[0]")
 	_, err := b.Snapshot(t.Context())
 	check(t, err)
 	check(t, b.WriteFile(t.Context(), "last", []byte("saved on closing")))
@@ -71,7 +71,11 @@ func secretIsNotStored(t *testing.T, backend sandbox.Backend) {
 
 	snapshots, record := stored(t, backend, c.Snapshots.Store, c.Name)
 	// What the sandbox did write shows that the search sees files, layers and records.
-	for _, part := range []string{"echoed Bearer " + stars, "etc/reply", "saved on closing", "${secret:KEY}"} {
+	parts := []string{"echoed Bearer " + stars, "saved on closing", "${secret:KEY}"}
+	if !backend.NoSystemLayer {
+		parts = append(parts, "/at-home")
+	}
+	for _, part := range parts {
 		if !bytes.Contains(snapshots, []byte(part)) {
 			t.Errorf("the snapshots lack %q", part)
 		}
@@ -82,10 +86,10 @@ func secretIsNotStored(t *testing.T, backend sandbox.Backend) {
 	if bytes.Contains(record, []byte(Secret)) || !bytes.Contains(record, []byte("${secret:KEY}")) {
 		t.Errorf("the record: %s", record)
 	}
-	check(t, sandbox.Remove(t.Context(), backend, c.Name, sandbox.RemoveOptions{Store: c.Snapshots.Store}))
+	check(t, sandbox.Remove(t.Context(), backend.Backend, c.Name, sandbox.RemoveOptions{Store: c.Snapshots.Store}))
 }
 
-func rotation(t *testing.T, backend sandbox.Backend) {
+func rotation(t *testing.T, backend target) {
 	c := sandbox.Config{Egress: Config(t, injecting, Hosts{"api.test": testserver.HTTPS(t, authorized(hello))})}
 	c.Egress.Secrets, c.Snapshots.Store = egress.Secrets{"KEY": {Value: "an expired key"}}, ownStore(t)
 	b := open(t, backend, c)

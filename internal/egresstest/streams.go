@@ -35,7 +35,7 @@ func (b *box) follow(t *testing.T, script string) (next func() string) {
 	}
 }
 
-func streams(t *testing.T, backend sandbox.Backend) {
+func streams(t *testing.T, backend target) {
 	received := make(chan bool, 1)
 	b := openWith(t, backend, injecting, Hosts{"api.test": testserver.HTTPS(t, authorized(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/events" {
@@ -92,7 +92,7 @@ func liveHeap() uint64 {
 	return stats.HeapAlloc
 }
 
-func gigabyte(t *testing.T, backend sandbox.Backend) {
+func gigabyte(t *testing.T, backend target) {
 	const size, slack = 1 << 30, 16 << 20
 	var watch heapWatch
 	b := openWith(t, backend, injecting, Hosts{"api.test": testserver.HTTPS(t, authorized(func(w http.ResponseWriter, r *http.Request) {

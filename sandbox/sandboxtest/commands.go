@@ -30,7 +30,7 @@ func init() {
 }
 
 func (s suite) statusAndStreams(t *testing.T) {
-	sb := s.open(t, sandbox.Config{})
+	sb := s.borrow(t)
 	res, err := sb.Run(t.Context(), sandbox.Shell("cat; printf out; printf err >/dev/stderr; exit 7"))
 	must(t, err)
 	equal(t, "output", string(res.Stdout)+"|"+string(res.Stderr), "out|err")
@@ -46,7 +46,7 @@ func (s suite) statusAndStreams(t *testing.T) {
 
 func (s suite) argumentsStayText(t *testing.T) {
 	args := []string{"", "a b", "$(touch x)", "'\"\\", "\n", "\xff\xfe", "-n", "*", strings.Repeat("x", 100_000)}
-	res, err := s.open(t, sandbox.Config{}).Run(t.Context(), sandbox.Command{
+	res, err := s.borrow(t).Run(t.Context(), sandbox.Command{
 		Args: append([]string{"sh", "-c", `printf '%s|' "$@" "$ODD"`, "sh"}, args...), Env: map[string]string{"ODD": "a=\xff\n$b"},
 	})
 	must(t, err)
@@ -67,6 +67,7 @@ func (s suite) folderAndEnvironment(t *testing.T) {
 		equal(t, "folder and variables", string(res.Stdout), "/workspace/sub\nsandbox command\n")
 	}
 	equal(t, "the next command", sh(t, sb, "pwd; echo $B"), "/workspace\nsandbox")
+	equal(t, "the user is root", sh(t, sb, "id -u") == "0", !s.Unprivileged)
 }
 
 func noise(seed byte, size int64) io.Reader {
@@ -83,7 +84,7 @@ func digest(r io.Reader) string {
 func (s suite) bytesPassExactly(t *testing.T) {
 	const size = 24 << 20
 	stdout, stderr := sha256.New(), sha256.New()
-	_, err := s.open(t, sandbox.Config{}).Run(t.Context(), sandbox.Command{
+	_, err := s.borrow(t).Run(t.Context(), sandbox.Command{
 		Args: []string{"tee", "/dev/stderr"}, Stdin: noise(1, size), Stdout: stdout, Stderr: stderr,
 	})
 	must(t, err)
@@ -108,13 +109,13 @@ func (s suite) outputStreams(t *testing.T) {
 		}
 		return got.Write(b)
 	})
-	_, err := s.open(t, sandbox.Config{}).Run(t.Context(), cmd)
+	_, err := s.borrow(t).Run(t.Context(), cmd)
 	must(t, err)
 	equal(t, "the conversation", got.String(), "?yes")
 }
 
 func (s suite) badCommands(t *testing.T) {
-	sb := s.open(t, sandbox.Config{})
+	sb := s.borrow(t)
 	must(t, sb.WriteFile(t.Context(), "plain", []byte("text")))
 	var program *sandbox.ProgramError
 	for name, want := range map[string]error{"no-such-program": fs.ErrNotExist, "./missing": fs.ErrNotExist, "./plain": fs.ErrPermission} {
@@ -140,7 +141,7 @@ func (s suite) badCommands(t *testing.T) {
 }
 
 func (s suite) failingStreams(t *testing.T) {
-	sb, broken := s.open(t, sandbox.Config{}), errors.New("broken")
+	sb, broken := s.borrow(t), errors.New("broken")
 	cmd := sandbox.Shell("cat > /dev/null && touch complete")
 	cmd.Stdin = io.MultiReader(strings.NewReader("part"), iotest.ErrReader(broken))
 	_, err := sb.Run(t.Context(), cmd)
@@ -178,7 +179,7 @@ func (s suite) timeoutEndsTheTree(t *testing.T) {
 
 // This process has a new pid and session faster than they can be listed.
 func (s suite) timeoutCatchesARunner(t *testing.T) {
-	sb := s.open(t, sandbox.Config{})
+	sb := s.borrow(t)
 	s.need(t, sb, "python3")
 	bystander := start(t, sb, sandbox.Command{Args: []string{"cat"}})
 	runner := start(t, sb, sandbox.Command{Args: []string{"python3", "-S", "-c", `
@@ -201,7 +202,7 @@ os._exit(0)`}})
 }
 
 func (s suite) cancelEndsTheTree(t *testing.T) {
-	sb := s.open(t, sandbox.Config{})
+	sb := s.borrow(t)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	cmd := sandbox.Shell(escapes)
@@ -243,7 +244,7 @@ func (s suite) slowReaderLosesNothing(t *testing.T) {
 }
 
 func (s suite) manyAtOnce(t *testing.T) {
-	sb := s.open(t, sandbox.Config{})
+	sb := s.borrow(t)
 	var all sync.WaitGroup
 	for i := range 60 {
 		all.Go(func() {

@@ -26,6 +26,12 @@ func init() {
 }
 
 func (s suite) home(t *testing.T) {
+	if s.lacks(t, Home, func() error {
+		_, err := sandbox.Open(t.Context(), s.Backend, sandbox.Config{Image: s.Image, Home: "/home/guest"})
+		return err
+	}) {
+		return
+	}
 	sb := s.open(t, sandbox.Config{Home: "/home/guest"})
 	must(t, sb.WriteFile(t.Context(), "a", []byte("1")))
 	res, err := sb.Run(t.Context(), sandbox.Shell("cd /home/guest && pwd -P && cat a /workspace/a && printf 2 >>a && cat /workspace/a && mv a b && ls /workspace"))
@@ -39,7 +45,7 @@ func (s suite) home(t *testing.T) {
 }
 
 func (s suite) readAndWrite(t *testing.T) {
-	sb, ctx := s.open(t, sandbox.Config{}), t.Context()
+	sb, ctx := s.borrow(t), t.Context()
 	for _, name := range []string{"plain", "new/folder/a b", "/tmp/\xff'$(x)\n", "-rf"} {
 		for _, content := range []string{"\x00\xff\r\n" + name, ""} {
 			must(t, sb.WriteFile(ctx, name, []byte(content)))
@@ -67,7 +73,7 @@ func (s suite) readAndWrite(t *testing.T) {
 }
 
 func (s suite) failedWriteLosesNothing(t *testing.T) {
-	sb, broken := s.open(t, sandbox.Config{}), errors.New("broken")
+	sb, broken := s.borrow(t), errors.New("broken")
 	sh(t, sb, "echo old > kept")
 	for _, name := range []string{"kept", "new"} {
 		failsWith(t, name, sb.Write(t.Context(), name, io.MultiReader(noise(5, 1<<20), iotest.ErrReader(broken)), 0), broken)
@@ -81,7 +87,7 @@ func (s suite) failedWriteLosesNothing(t *testing.T) {
 }
 
 func (s suite) listAndStat(t *testing.T) {
-	sb, ctx := s.open(t, sandbox.Config{}), t.Context()
+	sb, ctx := s.borrow(t), t.Context()
 	sh(t, sb, "mkdir many && (cd many && seq 1000 | xargs touch); printf abc > b; chmod 640 b; touch -d @1000000000.5 b; ln -s b c; mkfifo -m 600 .a")
 	infos, err := sb.List(ctx, ".")
 	must(t, err)
@@ -109,25 +115,26 @@ func (s suite) listAndStat(t *testing.T) {
 }
 
 func (s suite) moveAndRemove(t *testing.T) {
-	sb, ctx := s.open(t, sandbox.Config{}), t.Context()
+	sb, ctx := s.borrow(t), t.Context()
 	must(t, errors.Join(sb.MakeDir(ctx, "a/b"), sb.MakeDir(ctx, "a/b")))
 	sh(t, sb, "echo one > a/b/f; chmod 700 a/b/f; ln -s f a/b/link; echo two > g")
+	out := s.outside()
 	// These cross from one mount to another.
-	must(t, errors.Join(sb.Move(ctx, "a", "/opt/new/a"), sb.Move(ctx, "/opt/new/a/b/link", "/tmp/link"), sb.Move(ctx, "g", "/opt/g")))
-	must(t, sb.Move(ctx, "/opt/g", "/opt/new/h"))
-	equal(t, "after moving", sh(t, sb, "ls -A; cat /opt/new/a/b/f /opt/new/h; stat -c %a /opt/new/a/b/f; readlink /tmp/link; ls -A /opt/new"), "one\ntwo\n700\nf\na\nh")
+	must(t, errors.Join(sb.Move(ctx, "a", out+"/new/a"), sb.Move(ctx, out+"/new/a/b/link", "/tmp/link"), sb.Move(ctx, "g", out+"/g")))
+	must(t, sb.Move(ctx, out+"/g", out+"/new/h"))
+	equal(t, "after moving", sh(t, sb, "ls -A; cd "+out+"; cat new/a/b/f new/h; stat -c %a new/a/b/f; readlink /tmp/link; ls -A new"), "one\ntwo\n700\nf\na\nh")
 	failsWith(t, "moving a missing file", sb.Move(ctx, "g", "h"), fs.ErrNotExist)
 
-	failsSaying(t, "removing a full folder", sb.Remove(ctx, "/opt/new"), "not empty")
+	failsSaying(t, "removing a full folder", sb.Remove(ctx, out+"/new"), "not empty")
 	failsWith(t, "removing a missing file", sb.Remove(ctx, "g"), fs.ErrNotExist)
-	sh(t, sb, "ln -s /opt/new link")
-	must(t, errors.Join(sb.RemoveAll(ctx, "link"), sb.Remove(ctx, "/opt/new/h"), sb.RemoveAll(ctx, "/opt/new/a"), sb.RemoveAll(ctx, "missing")))
-	equal(t, "after removing", sh(t, sb, "ls -A; ls -A /opt/new"), "")
+	sh(t, sb, "ln -s "+out+"/new link")
+	must(t, errors.Join(sb.RemoveAll(ctx, "link"), sb.Remove(ctx, out+"/new/h"), sb.RemoveAll(ctx, out+"/new/a"), sb.RemoveAll(ctx, "missing")))
+	equal(t, "after removing", sh(t, sb, "ls -A; ls -A "+out+"/new"), "")
 }
 
 // None of these may hold a call for ever, or fill the caller's memory.
 func (s suite) oddFiles(t *testing.T) {
-	sb, ctx := s.open(t, sandbox.Config{}), t.Context()
+	sb, ctx := s.borrow(t), t.Context()
 	sh(t, sb, "mkfifo fifo; ln -s /dev/zero endless; ln -s loop loop; mkdir folder")
 	for _, name := range []string{"fifo", "endless", "loop", "folder"} {
 		_, err := sb.ReadFile(ctx, name)
@@ -144,7 +151,7 @@ func (s suite) oddFiles(t *testing.T) {
 }
 
 func (s suite) linksResolveInside(t *testing.T) {
-	sb, ctx, host := s.open(t, sandbox.Config{}), t.Context(), t.TempDir()
+	sb, ctx, host := s.borrow(t), t.Context(), t.TempDir()
 	secret := filepath.Join(host, "secret")
 	must(t, os.WriteFile(secret, []byte("the host's"), 0o666))
 	_, err := sb.Run(ctx, sandbox.Command{Args: []string{"sh", "-c", `ln -s "$0" folder; ln -s "$0/secret" file; ln -s "../../../..$0/secret" up`, filepath.ToSlash(host)}})
@@ -171,7 +178,7 @@ func (s suite) trees(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		t.Skip("this test needs modes and links on the host")
 	}
-	sb, ctx, host := s.open(t, sandbox.Config{}), t.Context(), t.TempDir()
+	sb, ctx, host := s.borrow(t), t.Context(), t.TempDir()
 	at := func(name string) string { return filepath.Join(host, name) }
 	must(t, errors.Join(
 		os.MkdirAll(at("in/empty"), 0o755), os.WriteFile(at("in/tool"), []byte("#!/bin/sh\necho ran"), 0o700),
@@ -202,7 +209,13 @@ func (s suite) trees(t *testing.T) {
 }
 
 func (s suite) watch(t *testing.T) {
-	sb, ctx := s.open(t, sandbox.Config{}), t.Context()
+	sb, ctx := s.borrow(t), t.Context()
+	if s.lacks(t, Watch, func() error {
+		_, err := sb.Watch(ctx, ".", sandbox.WatchOptions{})
+		return err
+	}) {
+		return
+	}
 	sh(t, sb, "mkdir -p w/old")
 	deep, err := sb.Watch(ctx, "w", sandbox.WatchOptions{Recursive: true})
 	must(t, err)

@@ -142,7 +142,7 @@ func (s suite) sql(t *testing.T) {
 }
 
 func (s suite) missingInterpreter(t *testing.T) {
-	sb := s.open(t, sandbox.Config{})
+	sb := s.borrow(t)
 	sh(t, sb, "mkdir bare && ln -s /bin/sh bare/sh")
 	for language, program := range map[sandbox.Language]string{sandbox.Python: "python3", sandbox.JavaScript: "node"} {
 		_, err := sb.Interpreter(t.Context(), sandbox.InterpreterConfig{Language: language, Env: map[string]string{"PATH": "/workspace/bare"}})
@@ -210,6 +210,12 @@ func (s suite) cellPause(t *testing.T) {
 		t.Fatal(err)
 	}
 	must(t, sb.Pause(t.Context()))
+	if s.PauseBySnapshot {
+		err := <-ended
+		failsWith(t, "a cell that a pause ends", err, sandbox.ErrPaused)
+		failsWith(t, "a cell that a pause ends", err, sandbox.ErrVariablesLost)
+		return
+	}
 	cancel()
 	failsWith(t, "a cell cancelled in a pause", <-ended, context.Canceled)
 	_, err := sb.Interpreter(t.Context(), sandbox.InterpreterConfig{})

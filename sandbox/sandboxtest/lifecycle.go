@@ -49,9 +49,12 @@ func (s suite) info(t *testing.T, name string) (info sandbox.Info, listed bool) 
 func (s suite) namedKeepsFiles(t *testing.T) {
 	named := sandbox.Config{Name: s.name(t)}
 	sb := s.open(t, named)
-	sh(t, sb, "echo work > file; echo tool > /usr/local/bin/tool; rm /usr/bin/tac; chmod 0 file; sleep 70005 >/dev/null 2>&1 &")
 	info, _ := s.info(t, named.Name)
 	equal(t, "it is in use", info.InUse, true)
+	sh(t, sb, "echo work > file; sleep 70005 >/dev/null 2>&1 &")
+	if !s.NoSystemLayer {
+		sh(t, sb, "echo tool > /usr/local/bin/tool; rm /usr/bin/tac; chmod 0 file")
+	}
 	failsSaying(t, "removing it meanwhile", sandbox.Remove(t.Context(), s.Backend, named.Name, sandbox.RemoveOptions{}), "in use")
 	must(t, sb.Close())
 	info, listed := s.info(t, named.Name)
@@ -59,7 +62,10 @@ func (s suite) namedKeepsFiles(t *testing.T) {
 
 	named.Existing = true
 	sb = s.open(t, named)
-	equal(t, "its files", sh(t, sb, "cat file /usr/local/bin/tool; ! test -e /usr/bin/tac"), "work\ntool")
+	equal(t, "its files", sh(t, sb, "cat file"), "work")
+	if !s.NoSystemLayer {
+		equal(t, "its system", sh(t, sb, "cat /usr/local/bin/tool; ! test -e /usr/bin/tac"), "tool")
+	}
 	equal(t, "its processes", countProcesses(t, sb, "70005"), "0")
 	must(t, errors.Join(sb.Close(), sandbox.Remove(t.Context(), s.Backend, named.Name, sandbox.RemoveOptions{})))
 
@@ -102,7 +108,7 @@ func reaches(t *testing.T, sb *sandbox.Sandbox, port int) bool {
 }
 
 func (s suite) fromTheHost(t *testing.T) {
-	sb := s.open(t, sandbox.Config{})
+	sb := s.borrow(t)
 	s.need(t, sb, "bash")
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
@@ -129,7 +135,10 @@ func (s suite) fromTheHost(t *testing.T) {
 func (s suite) fromEachOther(t *testing.T) {
 	a, b := s.open(t, sandbox.Config{}), s.open(t, sandbox.Config{})
 	s.need(t, a, "python3")
-	const places = "/workspace/x /tmp/x /dev/shm/x /root/x /etc/x /usr/bin/x-x /run/x"
+	places := "/workspace/x /tmp/x /dev/shm/x $HOME/y"
+	if !s.Unprivileged {
+		places += " /etc/x /usr/bin/x-x /run/x"
+	}
 	sh(t, a, "touch "+places)
 	until(t, start(t, a, sandbox.Command{Args: []string{"python3", "-c", `
 import socket, time
@@ -140,7 +149,7 @@ print("ready", flush=True); time.sleep(70006)`}}), "ready")
 	see := func(sb *sandbox.Sandbox) string {
 		return fmt.Sprint(sh(t, sb, "ls "+places+" 2>/dev/null | wc -l"), " ", countProcesses(t, sb, "70006"), " ", reaches(t, sb, 7000), " ", sh(t, sb, connect))
 	}
-	equal(t, "what the first sees", see(a), "7 1 true True")
+	equal(t, "what the first sees", see(a), fmt.Sprint(len(strings.Fields(places)), " 1 true True"))
 	equal(t, "what the second sees", see(b), "0 0 false False")
 }
 

@@ -23,7 +23,7 @@ func init() {
 // reported as not enforced, it checks that asking for it is an error, and skips.
 func (s suite) limited(t *testing.T, limit sandbox.Limit, limits sandbox.Limits) (sb, neighbour *sandbox.Sandbox) {
 	t.Helper()
-	neighbour = s.open(t, sandbox.Config{})
+	neighbour = s.borrow(t)
 	if i := slices.IndexFunc(neighbour.Unenforced(), func(u sandbox.Unenforced) bool { return u.Limit == limit }); i >= 0 {
 		_, err := sandbox.Open(t.Context(), s.Backend, sandbox.Config{Image: s.Image, Limits: limits})
 		failsSaying(t, "asking for a limit that cannot be enforced", err, string(limit))
@@ -86,7 +86,7 @@ sys.exit(1)`}})
 	if forks < 48 || forks > 76 {
 		t.Errorf("there were %d forks under a limit of 64", forks)
 	}
-	sh(t, neighbour, "for i in $(seq 100); do sleep 5 >/dev/null 2>&1 & done")
+	until(t, start(t, neighbour, sandbox.Shell("for i in $(seq 100); do sleep 1000 & done; echo forked; wait")), "forked")
 	must(t, sb.WriteFile(t.Context(), "file", []byte("the sandbox still answers")))
 	must(t, storm.Stdin().Close())
 	_, err := storm.Wait(t.Context())
@@ -96,7 +96,11 @@ sys.exit(1)`}})
 
 func (s suite) disk(t *testing.T) {
 	sb, neighbour := s.limited(t, sandbox.LimitDisk, sandbox.Limits{Disk: 16 << 20})
-	for _, dir := range []string{"/workspace", "/tmp", "/usr/local", "/root"} {
+	dirs := []string{"/workspace", "/tmp", "$HOME"}
+	if !s.Unprivileged {
+		dirs = append(dirs, "/usr/local")
+	}
+	for _, dir := range dirs {
 		_, err := sb.Run(t.Context(), sandbox.Shell("head -c 32M /dev/zero > "+dir+"/big"))
 		hitLimit(t, err, sandbox.LimitDisk)
 		sh(t, sb, "rm "+dir+"/big")
@@ -117,7 +121,7 @@ func (s suite) inodes(t *testing.T) {
 func (s suite) diskBeyondMemory(t *testing.T) {
 	sb, _ := s.limited(t, sandbox.LimitMemory, sandbox.Limits{Memory: 128 << 20})
 	_, err := sb.Run(t.Context(), sandbox.Shell("head -c 160M /dev/zero > big"))
-	if sb.Limits().Disk < 160<<20 {
+	if disk := sb.Limits().Disk; disk != 0 && disk < 160<<20 {
 		hitLimit(t, err, sandbox.LimitDisk)
 	} else {
 		must(t, err)
@@ -127,7 +131,7 @@ func (s suite) diskBeyondMemory(t *testing.T) {
 }
 
 func (s suite) output(t *testing.T) {
-	res, err := s.open(t, sandbox.Config{}).Run(t.Context(), sandbox.Command{Args: []string{"yes"}})
+	res, err := s.borrow(t).Run(t.Context(), sandbox.Command{Args: []string{"yes"}})
 	hitLimit(t, err, sandbox.LimitOutput)
 	equal(t, "bytes kept by default", len(res.Stdout), 16<<20)
 

@@ -72,7 +72,7 @@ func (s suite) applyAndUndo(t *testing.T) {
 }
 
 func (s suite) patchRefusals(t *testing.T) {
-	sb := s.open(t, sandbox.Config{})
+	sb := s.borrow(t)
 	sh(t, sb, `printf 'x\nx\n' > f; ln -s /tmp out`)
 	before := sh(t, sb, workspaceState)
 	for reason, section := range map[string]string{
@@ -97,10 +97,7 @@ func (s suite) patchLinks(t *testing.T) {
 
 func (s suite) patchOwners(t *testing.T) {
 	sb := s.open(t, sandbox.Config{})
-	owner := sh(t, sb, "echo a > f; chown 1000:1001 f 2>/dev/null; stat -c %u:%g f")
-	if owner != "1000:1001" {
-		t.Skip("the sandbox has only one user")
-	}
+	owner := sh(t, sb, "echo a > f; chown 1000:1001 f 2>/dev/null; stat -c %u:%g f") // or the only user
 	applyPatch(t, sb, v4a("*** Update File: f\n-a\n+b\n"))
 	equal(t, "the owner", sh(t, sb, "stat -c %u:%g f"), owner)
 }
@@ -156,6 +153,10 @@ func (s suite) patchCutShort(t *testing.T) {
 	state := sh(t, sb, "ls -A | wc -l; cat 1* | sort -u")
 	log, err := sb.Patches(t.Context())
 	must(t, err)
+	if s.NoSystemLayer { // the log may be gone, and then the snapshot had all or nothing
+		equal(t, "the files are "+state, state == fmt.Sprint(count+1, "\nold") || state == fmt.Sprint(count+1, "\nnew"), true)
+		return
+	}
 	// On a fast machine the patch may have won.
 	equal(t, "the files", state, fmt.Sprint(count+1, map[int]string{1: "\nold", 2: "\nnew"}[len(log)]))
 }

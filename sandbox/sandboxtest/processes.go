@@ -81,7 +81,7 @@ func say(t *testing.T, p *sandbox.Process, text string) {
 }
 
 func (s suite) reattach(t *testing.T) {
-	sb := s.open(t, sandbox.Config{})
+	sb := s.borrow(t)
 	id := start(t, sb, sandbox.Shell(`while read -r word; do echo "<$word>"; done; echo bye >&2; exit 4`)).ID()
 	p, _ := sb.Process(id)
 	say(t, p, "one\n")
@@ -113,7 +113,7 @@ func numbers(n int) string {
 }
 
 func (s suite) oldOutputIsDropped(t *testing.T) {
-	res, err := start(t, s.open(t, sandbox.Config{}), sandbox.Shell("seq 600000")).Wait(t.Context())
+	res, err := start(t, s.borrow(t), sandbox.Shell("seq 600000")).Wait(t.Context())
 	must(t, err)
 	if kept := len(res.Stdout); kept < 1<<20 || kept > 1<<20+128<<10 || numbers(600000)[res.Dropped:] != string(res.Stdout) {
 		t.Errorf("%d bytes were kept and %d dropped, and they must be the end of the output", kept, res.Dropped)
@@ -121,7 +121,7 @@ func (s suite) oldOutputIsDropped(t *testing.T) {
 }
 
 func (s suite) attachedOutputIsWhole(t *testing.T) {
-	p := start(t, s.open(t, sandbox.Config{}), sandbox.Shell("echo; read -r; seq 600000"))
+	p := start(t, s.borrow(t), sandbox.Shell("echo; read -r; seq 600000"))
 	var got bytes.Buffer
 	_, err := p.Attach(t.Context(), writerFunc(func(b []byte) (int, error) {
 		if got.Len() == 0 {
@@ -135,7 +135,7 @@ func (s suite) attachedOutputIsWhole(t *testing.T) {
 }
 
 func (s suite) signals(t *testing.T) {
-	p := start(t, s.open(t, sandbox.Config{}), sandbox.Shell(`trap 'echo usr1' USR1; trap 'exit 9' INT; echo ready; while :; do sleep 0.01; done`))
+	p := start(t, s.borrow(t), sandbox.Shell(`trap 'echo usr1' USR1; trap 'exit 9' INT; echo ready; while :; do sleep 0.01; done`))
 	until(t, p, "ready")
 	must(t, p.Signal(t.Context(), sandbox.SIGUSR1))
 	until(t, p, "usr1")
@@ -148,7 +148,13 @@ func (s suite) signals(t *testing.T) {
 }
 
 func (s suite) terminal(t *testing.T) {
-	sb := s.open(t, sandbox.Config{})
+	sb := s.borrow(t)
+	if s.lacks(t, Terminal, func() error {
+		_, err := sb.Run(t.Context(), sandbox.Command{Args: []string{"true"}, Terminal: &sandbox.Terminal{Cols: 80, Rows: 24}})
+		return err
+	}) {
+		return
+	}
 	p := start(t, sb, sandbox.Command{Args: []string{"bash", "--norc", "-i"}, Terminal: &sandbox.Terminal{Cols: 101, Rows: 33}})
 	say(t, p, "stty size </dev/tty >&2\n")
 	until(t, p, "33 101\r\n")
@@ -172,24 +178,28 @@ func (s suite) terminal(t *testing.T) {
 }
 
 func (s suite) ports(t *testing.T) {
-	sb := s.open(t, sandbox.Config{})
+	sb := s.borrow(t)
 	s.need(t, sb, "python3")
+	web := 80
+	if s.Unprivileged {
+		web = 8080
+	}
 	_, err := sb.Dial(t.Context(), 8000)
-	if errors.Is(err, errors.ErrUnsupported) {
-		t.Skip(err)
+	if s.lacks(t, Ports, func() error { return err }) {
+		return
 	}
 	failsSaying(t, "a closed port", err, "8000")
 
 	must(t, sb.WriteFile(t.Context(), "page", []byte("hello")))
 	until(t, start(t, sb, sandbox.Command{Args: []string{"python3", "-c", `
-import hashlib, http.server, socket, threading
-web = http.server.HTTPServer(("127.0.0.1", 80), http.server.SimpleHTTPRequestHandler)
+import hashlib, http.server, socket, sys, threading
+web = http.server.HTTPServer(("127.0.0.1", int(sys.argv[1])), http.server.SimpleHTTPRequestHandler)
 threading.Thread(target=web.serve_forever).start()
 plain = socket.create_server(("0.0.0.0", 8000))
 print("ready", flush=True)
 conn, _ = plain.accept()
 conn.sendall(hashlib.sha256(conn.makefile("rb").read()).hexdigest().encode())
-conn.close()`}}), "ready")
+conn.close()`, fmt.Sprint(web)}}), "ready")
 
 	conn, err := sb.Dial(t.Context(), 8000)
 	must(t, err)
@@ -202,7 +212,7 @@ conn.close()`}}), "ready")
 
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	address, err := sb.Forward(ctx, 80, "")
+	address, err := sb.Forward(ctx, web, "")
 	must(t, err)
 	equal(t, "it listens on loopback", address.(*net.TCPAddr).IP.IsLoopback(), true)
 	reply, err := http.Get("http://" + address.String() + "/page")
@@ -218,6 +228,10 @@ conn.close()`}}), "ready")
 }
 
 func (s suite) pause(t *testing.T) {
+	if s.PauseBySnapshot {
+		s.pauseBySnapshot(t)
+		return
+	}
 	sb := s.open(t, sandbox.Config{})
 	sh(t, sb, `setsid sh -c 'n=0; while :; do n=$((n+1)); echo $n >> count; sleep 0.002; done' >/dev/null 2>&1 &`)
 	count := func() string {
@@ -242,6 +256,9 @@ func (s suite) pause(t *testing.T) {
 }
 
 func (s suite) pauseStopsTimeouts(t *testing.T) {
+	if s.PauseBySnapshot {
+		t.Skip("no process outlasts a pause")
+	}
 	sb := s.open(t, sandbox.Config{})
 	for timeout := 500 * time.Millisecond; ; timeout *= 2 { // until the machine is quick enough
 		p := start(t, sb, sandbox.Command{Args: []string{"cat"}, Timeout: timeout})
@@ -260,4 +277,30 @@ func (s suite) pauseStopsTimeouts(t *testing.T) {
 			return
 		}
 	}
+}
+
+func (s suite) pauseBySnapshot(t *testing.T) {
+	sb, ctx := s.open(t, sandbox.Config{Snapshots: sandbox.SnapshotConfig{When: sandbox.SnapshotNever}}), t.Context()
+	in := s.interpreter(t, sb, sandbox.InterpreterConfig{})
+	runCell(t, in, "n = 1")
+	p := start(t, sb, sandbox.Shell("echo work > file; touch /tmp/scratch; echo ready; sleep 70007"))
+	until(t, p, "ready")
+	must(t, errors.Join(sb.Pause(ctx), sb.Pause(ctx)))
+	equal(t, "paused, and restarts", fmt.Sprint(sb.Paused(), sb.Restarts()), "true 1")
+	_, err := p.Wait(ctx)
+	failsWith(t, "a process", err, sandbox.ErrPaused)
+	_, err = sb.Run(ctx, sandbox.Shell("true"))
+	failsWith(t, "a command while paused", err, sandbox.ErrPaused)
+	_, err = sb.ReadFile(ctx, "file")
+	failsWith(t, "a file while paused", err, sandbox.ErrPaused)
+	changes, err := sb.Changes(ctx, "")
+	must(t, err)
+	equal(t, "changes while paused", len(changes), 1)
+
+	must(t, errors.Join(sb.Resume(ctx), sb.Resume(ctx)))
+	equal(t, "the files", sh(t, sb, "cat file; ! test -e /tmp/scratch"), "work")
+	equal(t, "the processes", countProcesses(t, sb, "70007"), "0")
+	res := runCell(t, in, "n")
+	equal(t, "the interpreter starts afresh, and says so", res.Restarted && res.Error != nil, true)
+	must(t, sb.Pause(ctx)) // and it is closed like this
 }

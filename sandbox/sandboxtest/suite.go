@@ -2,16 +2,20 @@
 //
 //	func TestBackend(t *testing.T) { sandboxtest.Run(t, sandboxtest.Config{Backend: backend}) }
 //
-// A test is skipped if the back end says that it lacks the feature, with
-// [errors.ErrUnsupported] or [sandbox.Sandbox.Unenforced]. One that needs a program
-// which the image lacks is skipped too, or fails where the variable CI is "true".
+// What a back end lacks must be said in the [Config], and the tests then check that it
+// is refused. The tests of a limit that [sandbox.Sandbox.Unenforced] lists check that asking
+// for it is an error, and skip. One that needs a program which the image lacks is skipped,
+// or fails where the variable CI is "true". Names go to the back end's default store.
 package sandboxtest
 
 import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"maps"
+	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/paddock-sandbox/paddock/internal/testkit"
@@ -26,7 +30,28 @@ type Config struct {
 	// GVisor says that commands run on gVisor, where the FIFOs that they make are seen
 	// by commands alone, and their processor time includes the waits that a limit causes.
 	GVisor bool
+	// Unprivileged says that commands run as a user who is not root.
+	Unprivileged bool
+	// NoSystemLayer says that snapshots hold only the workspace.
+	NoSystemLayer bool
+	// PauseBySnapshot says that instances are no [sandbox.Pauser].
+	PauseBySnapshot bool
+	// Lacks lists what it refuses, with an error that matches [errors.ErrUnsupported].
+	Lacks []Feature
+	// Skip gives the reason for each test that it cannot pass, by names such as "Files/OddFiles".
+	Skip map[string]string
 }
+
+// Feature is something that a back end may lack.
+type Feature string
+
+// The features.
+const (
+	Ports    Feature = "ports"
+	Watch    Feature = "watch"
+	Terminal Feature = "terminal"
+	Home     Feature = "home"
+)
 
 // group is a set of tests by name.
 type group struct {
@@ -38,19 +63,92 @@ var groups []group
 
 // Run runs the tests, in parallel.
 func Run(t *testing.T, c Config) {
+	s := suite{c, new(spares)}
+	t.Cleanup(func() {
+		for _, sb := range s.spares.idle {
+			must(t, sb.Close())
+		}
+	})
+	unknown := maps.Clone(c.Skip)
 	for _, g := range groups {
+		for name := range g.tests {
+			delete(unknown, g.name+"/"+name)
+		}
 		t.Run(g.name, func(t *testing.T) {
 			for name, test := range g.tests {
 				t.Run(name, func(t *testing.T) {
+					if reason, ok := c.Skip[g.name+"/"+name]; ok {
+						t.Skip(reason)
+					}
 					t.Parallel()
-					test(suite{c}, t)
+					test(s, t)
 				})
 			}
 		})
 	}
+	for name := range unknown {
+		t.Errorf("there is no test %s to skip", name)
+	}
 }
 
-type suite struct{ Config }
+type suite struct {
+	Config
+	spares *spares
+}
+
+// spares are sandboxes that tests have given back, since a new one may take seconds.
+type spares struct {
+	sync.Mutex
+	idle []*sandbox.Sandbox
+}
+
+// borrow is open for a test that needs only an empty workspace, and that leaves behind
+// nothing that matters but files there and listed processes.
+func (s suite) borrow(t *testing.T) (sb *sandbox.Sandbox) {
+	t.Helper()
+	s.spares.Lock()
+	if n := len(s.spares.idle); n > 0 {
+		sb, s.spares.idle = s.spares.idle[n-1], s.spares.idle[:n-1]
+	}
+	s.spares.Unlock()
+	if sb == nil {
+		var err error
+		sb, err = sandbox.Open(t.Context(), s.Backend, sandbox.Config{Image: s.Image})
+		must(t, err)
+	}
+	t.Cleanup(func() {
+		for _, p := range sb.Processes() {
+			_ = p.Kill(context.Background()) // a failure ends the sandbox
+		}
+		res, err := sb.Run(context.Background(), sandbox.Shell("find . -mindepth 1 -maxdepth 1 -exec rm -rf {} +"))
+		if t.Failed() || err != nil || res.ExitCode != 0 {
+			_ = sb.Close()
+			return
+		}
+		s.spares.Lock()
+		defer s.spares.Unlock()
+		s.spares.idle = append(s.spares.idle, sb)
+	})
+	return sb
+}
+
+// lacks reports whether the back end lacks a feature, and then checks that try is refused.
+func (s suite) lacks(t *testing.T, feature Feature, try func() error) bool {
+	t.Helper()
+	if !slices.Contains(s.Lacks, feature) {
+		return false
+	}
+	failsWith(t, "asking for "+string(feature), try(), errors.ErrUnsupported)
+	return true
+}
+
+// outside is a folder that commands can write to, which is not in the workspace.
+func (s suite) outside() string {
+	if s.Unprivileged {
+		return "/tmp"
+	}
+	return "/opt"
+}
 
 // open returns a sandbox that lasts until the end of the test.
 func (s suite) open(t *testing.T, c sandbox.Config) *sandbox.Sandbox {
@@ -81,12 +179,9 @@ func (s suite) need(t *testing.T, sb *sandbox.Sandbox, program string) {
 	testkit.Need(t, res.ExitCode == 0, program+" in the sandbox")
 }
 
-// must ends the test at an error, or skips it for a feature that the back end lacks.
 func must(t *testing.T, err error) {
 	t.Helper()
-	if errors.Is(err, errors.ErrUnsupported) {
-		t.Skip(err)
-	} else if err != nil {
+	if err != nil {
 		t.Fatal(err)
 	}
 }
