@@ -4,30 +4,17 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
-	"net/netip"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/paddock-sandbox/paddock/egress"
 	"github.com/paddock-sandbox/paddock/internal/e2bwire"
+	"github.com/paddock-sandbox/paddock/internal/e2bwire/e2btest"
 )
 
 func header(name, value string) []e2bwire.Rule {
 	return []e2bwire.Rule{{Transform: e2bwire.Transform{Headers: map[string]string{name: value}}}}
-}
-
-// The model of E2B's firewall shares no code with the translation.
-func covers(pattern, name string) bool {
-	suffix, wild := strings.CutPrefix(pattern, "*")
-	return pattern == name || wild && strings.HasSuffix(name, suffix)
-}
-
-func within(list []string, addr string) bool {
-	return slices.ContainsFunc(list, func(text string) bool {
-		r, err := netip.ParsePrefix(text)
-		return text == addr || err == nil && r.Contains(netip.MustParseAddr(addr))
-	})
 }
 
 func some(r *rand.Rand, from ...string) (picked []string) {
@@ -73,8 +60,8 @@ func TestAgreesWithE2B(t *testing.T) {
 			}
 		}
 		internet := r.IntN(3) > 0
-		passes := func(addr string) bool { return within(n.AllowOut, addr) || internet && !within(n.DenyOut, addr) }
-		whole := func(list []string) bool { return within(list, "1.1.1.1") && within(list, "151.1.1.1") }
+		passes := func(addr string) bool { return e2btest.Within(n.AllowOut, addr) || internet && !e2btest.Within(n.DenyOut, addr) }
+		whole := func(list []string) bool { return e2btest.Within(list, "1.1.1.1") && e2btest.Within(list, "151.1.1.1") }
 		f, err := Translate(n, internet)
 		if refused := len(domains) > 0 && internet && !whole(n.DenyOut); refused != (err != nil) {
 			t.Fatalf("%+v, %v: %v", n, internet, err)
@@ -96,13 +83,13 @@ func TestAgreesWithE2B(t *testing.T) {
 			}
 			// In an open sandbox every name passes, and then its address is judged as above.
 			for _, name := range names {
-				want := open || port != 8443 && slices.ContainsFunc(domains, func(p string) bool { return covers(p, name) })
+				want := open || port != 8443 && slices.ContainsFunc(domains, func(p string) bool { return e2btest.Covers(p, name) })
 				protocol, best, value := egress.ProtocolHTTPS, "", ""
 				if port == 80 {
 					protocol = egress.ProtocolHTTP
 				}
 				for p := range n.Rules {
-					if covers(p, name) && best != name && (p == name || len(p) > len(best)) {
+					if e2btest.Covers(p, name) && best != name && (p == name || len(p) > len(best)) {
 						best = p
 					}
 				}
