@@ -72,13 +72,18 @@ func policy(t *testing.T, text string) egress.Policy {
 }
 
 func suiteConfig(t *testing.T) sandboxtest.Config {
-	b, _ := on(t, servertest.Shared(t), e2b.Config{})
-	return sandboxtest.Config{Backend: b}
+	b, _ := on(t, servertest.Shared(t), e2b.Config{Accept: []e2b.Gap{e2b.GapDomains, e2b.GapConnections}})
+	return sandboxtest.Config{Backend: b, NoSystemLayer: true, PauseBySnapshot: true, Lacks: []sandboxtest.Feature{sandboxtest.Ports, sandboxtest.Home}}
 }
 
 func TestBackend(t *testing.T) {
 	t.Parallel()
 	sandboxtest.Run(t, suiteConfig(t))
+}
+
+func TestPortable(t *testing.T) {
+	t.Parallel()
+	sandboxtest.Portable(t, sandboxtest.Config{Backend: localtest.Backend(t)}, suiteConfig(t))
 }
 
 func TestCommands(t *testing.T) {
@@ -192,11 +197,11 @@ func TestFirewall(t *testing.T) {
 	exact, _ := on(t, s, e2b.Config{})
 	sb := localtest.OpenOn(t, exact, sandbox.Config{})
 	visit(sb, "no,no,no,")
-	failsSaying(t, sb.SetPolicy(t.Context(), policy(t, `{"allow": ["a.test"]}`)), `gap "domains"`)
+	failsSaying(t, sb.SetPolicy(policy(t, `{"allow": ["a.test"]}`)), `gap "domains"`)
 	visit(sb, "no,no,no,")
-	must(t, sb.SetPolicy(t.Context(), egress.AllowAll()))
+	must(t, sb.SetPolicy(egress.AllowAll()))
 	visit(sb, "ok,ok,ok,")
-	failsSaying(t, sb.SetPolicy(t.Context(), egress.DenyAll()), `gap "connections"`)
+	failsSaying(t, sb.SetPolicy(egress.DenyAll()), `gap "connections"`)
 	visit(sb, "ok,ok,ok,")
 
 	loose, _ := on(t, s, e2b.Config{Accept: []e2b.Gap{e2b.GapDomains, e2b.GapSecrets, e2b.GapConnections}})
@@ -205,10 +210,10 @@ func TestFirewall(t *testing.T) {
 		Secrets: egress.Secrets{"KEY": {Value: key + "1"}}, Ceiling: policy(t, `{"allow": ["*.a.test", "c.test"]}`),
 	}})
 	visit(sb, "no,ok,1,")
-	must(t, sb.SetSecrets(t.Context(), egress.Secrets{"KEY": {Value: key + "2"}}))
+	must(t, sb.SetSecrets(egress.Secrets{"KEY": {Value: key + "2"}}))
 	visit(sb, "no,ok,2,")
-	must(t, sb.SetPolicy(t.Context(), egress.AllowAll()))
+	must(t, sb.SetPolicy(egress.AllowAll()))
 	visit(sb, "no,ok,ok,")
-	must(t, sb.SetPolicy(t.Context(), egress.DenyAll()))
+	must(t, sb.SetPolicy(egress.DenyAll()))
 	visit(sb, "no,no,no,")
 }
