@@ -33,7 +33,9 @@ var (
 	Forbidden    = Code{"forbidden", http.StatusForbidden}
 	NotFound     = Code{"not_found", http.StatusNotFound}
 	Conflict     = Code{"conflict", http.StatusConflict}
-	TooLarge     = Code{"too_large", http.StatusRequestEntityTooLarge}
+	// Lost says that a sandbox has gone back to its last snapshot.
+	Lost     = Code{"lost", http.StatusConflict}
+	TooLarge = Code{"too_large", http.StatusRequestEntityTooLarge}
 	// Failed is a well-formed request that the sandbox or a source could not carry out.
 	Failed = Code{"failed", http.StatusUnprocessableEntity}
 	// Limit is a limit of a sandbox, such as its disk.

@@ -38,7 +38,12 @@ type Live struct {
 	frozenAt atomic.Int64
 	// secretsVersion is that of the secrets that it was opened with.
 	secretsVersion int64
-	attached       sync.Map
+	// restarts is how many of the Sandbox's have been added to the generation.
+	restarts atomic.Int64
+
+	attaching  sync.Mutex
+	attached   map[any]any
+	attachedAt int // in restarts
 }
 
 // Info describes the sandbox as it is now.
@@ -46,11 +51,16 @@ func (l *Live) Info() Info { return l.entry.info() }
 
 // Attached returns the sandbox's one *T, which starts as zero and ends with its processes.
 func Attached[T any](l *Live) *T {
-	v, ok := l.attached.Load((*T)(nil))
-	if !ok {
-		v, _ = l.attached.LoadOrStore((*T)(nil), new(T))
+	l.attaching.Lock()
+	defer l.attaching.Unlock()
+	if restarts := l.Restarts(); l.attached == nil || l.attachedAt != restarts {
+		l.attached, l.attachedAt = map[any]any{}, restarts
 	}
-	return v.(*T)
+	key := (*T)(nil)
+	if l.attached[key] == nil {
+		l.attached[key] = new(T)
+	}
+	return l.attached[key].(*T)
 }
 
 func (f *Fleet) liveByID(id string) *Live {
@@ -115,6 +125,8 @@ func (f *Fleet) with(ctx context.Context, tenant, ref string, work func(*entry) 
 	}
 	if l := e.live.Load(); l != nil && l.Err() != nil {
 		f.logged("keep a sandbox running", i.ID, f.stop(e))
+	} else if l != nil && l.restarted() && !l.frozen.Load() {
+		f.logged("note a loss", i.ID, f.countRestarts(e, l, "its machine was lost, with its processes and all that changed after snapshot "+l.LastSnapshot()))
 	}
 	if err := work(e); err != nil {
 		return Info{}, err
@@ -162,4 +174,18 @@ func (f *Fleet) unreserve(tenant string) {
 	if f.awake[tenant]--; f.awake[tenant] == 0 {
 		delete(f.awake, tenant)
 	}
+}
+
+func (l *Live) restarted() bool { return int64(l.Restarts()) != l.restarts.Load() }
+
+// countRestarts notes that the processes have ended while the Sandbox stayed open.
+func (f *Fleet) countRestarts(e *entry, l *Live, notice ...string) error {
+	now := int64(l.Restarts())
+	more := now - l.restarts.Swap(now)
+	if more == 0 {
+		return nil
+	}
+	return f.save(e, func(i *Info) {
+		i.detail.Generation, i.detail.Notices = i.Generation+int(more), append(unenforced(l.Sandbox), notice...)
+	})
 }

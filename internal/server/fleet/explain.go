@@ -50,7 +50,10 @@ func (f *Fleet) Explain(err error) error {
 	code := api.Failed
 	_, limit := errors.AsType[*sandbox.LimitError](err)
 	_, program := errors.AsType[*sandbox.ProgramError](err)
+	_, lost := errors.AsType[*sandbox.LostError](err)
 	switch {
+	case lost:
+		code = api.Lost
 	case limit, errors.Is(err, snapshot.ErrLimit):
 		code = api.Limit
 	case errors.Is(err, sandbox.ErrClosed), errors.Is(err, sandbox.ErrPaused), errors.Is(err, egress.ErrClosed), errors.Is(err, snapshot.ErrInUse):

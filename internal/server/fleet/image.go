@@ -29,36 +29,44 @@ func checkSnapshot(id string) error {
 // chooseImage returns the reference of an image that is on offer: the one that s names,
 // or else its snapshot's, or else the default.
 func (f *Fleet) chooseImage(ctx context.Context, tenant string, s *Spec) (string, error) {
-	if s.From != "" && s.Image == "" {
-		store, err := f.Store(tenant)
-		if err != nil {
-			return "", err
-		}
-		snap, err := (*snapstore.Store)(store).Get(ctx, s.From)
-		if err != nil {
-			return "", f.Explain(err)
-		}
-		var recorded struct{ Image string }
-		_ = json.Unmarshal(snap.Meta, &recorded) // An import has none.
-		if at := slices.IndexFunc(f.Images(), func(name string) bool { return f.c.Images[name] == recorded.Image }); at > -1 {
-			s.Image = f.Images()[at]
-		} else if f.c.Images[DefaultImage] == "" { // which would leave the snapshot's in force
-			return "", api.Invalid.Errorf("the snapshot's image is no longer on offer: name one of %s", strings.Join(f.Images(), ", "))
-		}
-		if s.Image == DefaultImage {
-			s.Image = ""
-		}
-	} else if s.From != "" && f.c.Images[s.Image] == "" && s.Image == DefaultImage {
-		s.Image = ""
-		ref, err := f.chooseImage(ctx, tenant, s)
-		if err == nil && ref != "" {
-			err = api.Invalid.Errorf("the snapshot was taken on the image %s, and cannot move to this server's default", s.Image)
-		}
-		return ref, err
+	names := f.Images()
+	if s.Image != "" && !slices.Contains(names, s.Image) {
+		return "", api.Invalid.Errorf("this server offers no image %.80q, only: %s", s.Image, strings.Join(names, ", "))
 	}
-	ref, offered := f.c.Images[cmp.Or(s.Image, DefaultImage)]
-	if !offered && s.Image != "" && s.Image != DefaultImage {
-		return "", api.Invalid.Errorf("this server offers no image %.80q, only: %s", s.Image, strings.Join(f.Images(), ", "))
+	recorded, err := f.imagesOf(ctx, tenant, s.From)
+	if err != nil {
+		return "", f.Explain(err)
+	}
+	for _, name := range names {
+		if s.Image == "" && slices.Contains(recorded, f.c.Images[name]) {
+			s.Image = name
+		}
+	}
+	ref := f.c.Images[cmp.Or(s.Image, DefaultImage)]
+	if ref == "" && len(recorded) > 0 { // which would leave the snapshot's in force
+		return "", api.Invalid.Errorf("the snapshot was taken on an image, so it needs one that this server offers, other than its back end's own")
 	}
 	return ref, nil
+}
+
+// imagesOf returns the references that a snapshot has recorded, for any back end.
+func (f *Fleet) imagesOf(ctx context.Context, tenant, id string) (refs []string, _ error) {
+	store, err := f.Store(tenant)
+	if err != nil || id == "" {
+		return nil, err
+	}
+	snap, err := (*snapstore.Store)(store).Get(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	var record struct {
+		Image  string
+		Images map[string]struct{ Ref string }
+	}
+	_ = json.Unmarshal(snap.Meta, &record) // An import has none.
+	refs = append(refs, record.Image)
+	for _, image := range record.Images {
+		refs = append(refs, image.Ref)
+	}
+	return slices.DeleteFunc(refs, func(ref string) bool { return ref == "" }), nil
 }

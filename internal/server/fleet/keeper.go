@@ -57,8 +57,10 @@ func (f *Fleet) keep() {
 			}
 			before := now.Add(-f.c.Frozen)
 			for _, l := range f.Awake() {
-				if l.Info().State == api.Paused && l.frozenAt.Load() <= before.UnixMilli() {
-					once(l.entry.key, func() { f.stopFrozen(f.life, l, before) })
+				if i := l.Info(); i.State == api.Paused && l.frozenAt.Load() <= before.UnixMilli() {
+					once(i.ID, func() { f.stopFrozen(f.life, l, before) })
+				} else if i.State == api.Running && l.restarted() { // A turn notes that.
+					once(i.ID, func() { _, _ = f.with(f.life, i.Tenant, i.ID, func(*entry) error { return nil }) })
 				}
 			}
 		}
@@ -99,7 +101,7 @@ func (f *Fleet) expire(id string) error {
 	case i.OnExpiry == api.ExpiryDelete:
 		err = f.delete(e)
 	default:
-		if err = f.pause(e); errors.Is(err, errBusy) {
+		if err = f.pause(e); err != nil {
 			err = f.rest(e)
 		}
 	}

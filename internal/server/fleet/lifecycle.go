@@ -49,11 +49,13 @@ func (f *Fleet) pause(e *entry) (err error) {
 					}
 				}
 			}()
-			return l.Pause(ctx)
+			if err := l.Pause(ctx); err != nil {
+				return cmp.Or(context.Cause(ctx), err)
+			}
+			return nil
 		})
 		if !l.Paused() {
-			f.c.Logger.Warn("could not pause a sandbox", "sandbox", e.key, "error", err)
-			return errBusy
+			return cmp.Or[error](f.Explain(err), errBusy)
 		}
 		l.frozen.Store(true)
 	}

@@ -21,7 +21,7 @@ func (f *Fleet) Use(ctx context.Context, tenant, ref string) (l *Live, err error
 	if err != nil {
 		return nil, err
 	}
-	if l := f.liveByID(i.ID); l != nil && l.Err() == nil && !l.frozen.Load() && i.State == api.Running {
+	if l := f.liveByID(i.ID); l != nil && l.Err() == nil && !l.frozen.Load() && !l.restarted() && i.State == api.Running {
 		return l, f.c.Replica.Check()
 	}
 	_, err = f.with(ctx, tenant, i.ID, func(e *entry) error {
@@ -43,8 +43,10 @@ func (f *Fleet) wake(ctx context.Context, e *entry) error {
 		return err
 	}
 	err := f.interruptibly(context.WithoutCancel(ctx), e.info(), false, l.Resume)
-	l.frozen.Store(err != nil)
-	return f.Explain(err)
+	if l.frozen.Store(err != nil); err != nil {
+		return f.Explain(err)
+	}
+	return f.countRestarts(e, l)
 }
 
 func (i *Info) run() {
@@ -104,13 +106,17 @@ func (f *Fleet) open(ctx context.Context, i *Info, c sandbox.Config) (_ *Live, e
 	return l, nil
 }
 
-func notices(sb *sandbox.Sandbox) (all []string) {
+func unenforced(sb *sandbox.Sandbox) (all []string) {
 	for _, limit := range sb.Unenforced() {
 		all = append(all, fmt.Sprintf("the server cannot enforce the %s limit", limit.Limit))
 	}
-	r := sb.Restored()
+	return all
+}
+
+func notices(sb *sandbox.Sandbox) []string {
+	all, r := unenforced(sb), sb.Restored()
 	if r.Rebuilt {
-		all = append(all, "it was rebuilt from snapshot "+r.Snapshot+": what changed after that is lost")
+		all = append(all, "it was rebuilt from snapshot "+r.Snapshot+": whatever changed after that is lost")
 	}
 	if r.OtherBase {
 		all = append(all, "the snapshot was taken on another base, so the packages that were installed are missing")
