@@ -20,6 +20,8 @@ type Backend struct {
 	api     *api
 	pool    pool
 	sweeper sync.Once
+	// sweepTime is the time between sweeps, and how long an owner has to delete a pod itself.
+	sweepTime time.Duration
 
 	// mu orders the end of life and the first addition to work.
 	mu   sync.Mutex
@@ -48,7 +50,7 @@ func New(config Config) (*Backend, error) {
 	if err != nil {
 		return nil, fmt.Errorf("kubernetes: %w", err)
 	}
-	b := &Backend{config: config}
+	b := &Backend{config: config, sweepTime: time.Minute}
 	if b.api, err = newAPI(config); err != nil {
 		return nil, fmt.Errorf("kubernetes: %w", err)
 	}

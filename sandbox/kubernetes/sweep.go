@@ -9,14 +9,11 @@ import (
 	"time"
 )
 
-// sweepTime is the time between sweeps, and how long an owner has to delete a pod itself.
-const sweepTime = time.Minute
-
 // sweepForever deletes the pods of processes that have gone. A sweep that fails is made up for by the next.
 func (b *Backend) sweepForever() {
 	for {
-		_ = b.api.sweep(b.life, sweepTime)
-		if !sleep(b.life, sweepTime) {
+		_ = b.api.sweep(b.life, b.sweepTime)
+		if !sleep(b.life, b.sweepTime) {
 			return
 		}
 	}
