@@ -101,6 +101,8 @@ func (p *pod) await(ctx context.Context, c Config, progress func(sandbox.Progres
 			}
 		case <-patience:
 			return fmt.Errorf("%w (the schedule timeout is %v)", obstacle, c.ScheduleTimeout)
+		case <-p.life.Done():
+			return context.Cause(p.life)
 		case <-ctx.Done():
 			if err := context.Cause(ctx); !errors.Is(err, errSlow) {
 				return err

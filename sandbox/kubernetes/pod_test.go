@@ -29,7 +29,7 @@ func TestPod(t *testing.T) {
 	const secret = "a-secret-of-the-caller"
 	sb := open(t, b, sandbox.Config{
 		Limits: sandbox.Limits{Memory: 96 << 20, CPUs: 0.5, Disk: 256 << 20}, Home: "/home/user",
-		Env: map[string]string{"TOKEN": secret}, Egress: egress.Config{Secrets: map[string]string{"KEY": secret}},
+		Env: map[string]string{"TOKEN": secret}, Egress: egress.Config{Secrets: egress.Secrets{"KEY": {Value: secret}}},
 	})
 	equal(t, "the workload", sh(t, sb, `id -u; grep -E '^(CapEff|CapBnd|NoNewPrivs|Seccomp):' /proc/self/status | xargs`),
 		"1000\nCapEff: 0000000000000000 CapBnd: 0000000000000000 NoNewPrivs: 1 Seccomp: 2")

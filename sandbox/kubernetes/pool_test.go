@@ -179,6 +179,7 @@ func ownPods(settings string) {
 	for b.Ready() == 0 {
 		time.Sleep(10 * time.Millisecond)
 	}
+	c = b.config
 	c.NodeSelector, c.ScheduleTimeout, c.StartTimeout = nowhere, time.Second, time.Second
 	p := newPod(context.Background(), b.api)
 	check(p.create(context.Background(), c.podFor(p.name, smallKind, container.NewKey(), time.Hour)))
