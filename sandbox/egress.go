@@ -142,8 +142,10 @@ func (s *Sandbox) shut() {
 	s.wall.state.Store(&next)
 	if m := s.machine(); !m.over() {
 		if err := s.enforce(s.life, m, &next, false); err != nil {
-			_ = m.close() // at once, and without a last snapshot
-			go s.abandon(m, fmt.Errorf("its firewall could not be set: %w", err))
+			why := fmt.Errorf("its firewall could not be set: %w", err)
+			m.fault.Store(&why)
+			_ = m.close() // at once: abandon may have to wait for a snapshot
+			go s.abandon(m, why)
 		}
 	}
 }

@@ -32,7 +32,9 @@ type machine struct {
 	wall *egress.Config
 
 	// fate is set once a disposable one has gone: to errParked or a *LostError.
-	fate   atomic.Pointer[error]
+	fate atomic.Pointer[error]
+	// fault is why it was given up, if it was.
+	fault  atomic.Pointer[error]
 	closed atomic.Bool
 	close  func() error
 }
@@ -62,6 +64,8 @@ func (s *Sandbox) boot(ctx context.Context, backend Backend, spec Spec, extra na
 	m := &machine{wall: s.wall.state.Load()}
 	gateway := s.gateway
 	if s.manifest.setsUpInside { // its policy will differ for a while from that of the Transport
+		shut := *m.wall
+		shut.Policy, m.wall = egress.DenyAll(), &shut
 		if gateway, err = egress.NewGateway(online(*m.wall)); err != nil {
 			return nil, err
 		}
@@ -129,18 +133,26 @@ func (s *Sandbox) onMachine(ctx context.Context, work func(*machine) error) erro
 // explainOn puts the reason for a machine's end in place of what that broke. No lock may be held.
 func (s *Sandbox) explainOn(m *machine, err error) error {
 	if err != nil && m.pauser == nil && m.over() && s.Err() == nil {
-		return s.retire(m, nil)
+		return s.retire(m)
 	}
 	return s.explain(err)
 }
 
 // abandon gives up a machine that no longer obeys.
 func (s *Sandbox) abandon(m *machine, why error) {
-	if m.pauser == nil {
-		_ = s.retire(m, why)
+	if m.fault.CompareAndSwap(nil, &why); m.pauser == nil {
+		_ = s.retire(m)
 	} else {
 		s.end(why)
 	}
+}
+
+// why returns its fault, or else otherwise.
+func (m *machine) why(otherwise error) error {
+	if fault := m.fault.Load(); fault != nil {
+		return *fault
+	}
+	return otherwise
 }
 
 // checkLimits makes sure that a new machine has the limits that the sandbox reports.

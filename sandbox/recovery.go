@@ -35,8 +35,8 @@ func (e *LostError) Error() string {
 	if e.Snapshot != "" {
 		back = "it goes back to snapshot " + e.Snapshot
 	}
-	if !e.noticed.IsZero() {
-		back += fmt.Sprintf(", as it was %v earlier", e.noticed.Sub(e.Saved).Round(time.Second))
+	if e.Snapshot != "" && !e.noticed.IsZero() {
+		back += fmt.Sprintf(", which has its files of %v earlier", e.noticed.Sub(e.Saved).Round(time.Second))
 	}
 	return fmt.Sprintf("the sandbox was lost (%s): %s, and its processes and later changes are gone", e.Reason, back)
 }
@@ -53,13 +53,13 @@ func (s *Sandbox) Restarts() int { return int(s.restarts.Load()) }
 func (s *Sandbox) watch(m *machine) {
 	select {
 	case <-m.Done():
-		_ = s.retire(m, nil)
+		_ = s.retire(m)
 	case <-s.life.Done():
 	}
 }
 
 // retire ends a disposable machine, unless it has a fate already, and returns its fate.
-func (s *Sandbox) retire(m *machine, why error) error {
+func (s *Sandbox) retire(m *machine) error {
 	if fate := m.ended(); fate != nil {
 		return fate
 	}
@@ -69,7 +69,7 @@ func (s *Sandbox) retire(m *machine, why error) error {
 	if fate := cmp.Or(m.ended(), s.Err()); fate != nil {
 		return fate
 	}
-	lost := &LostError{Reason: cmp.Or(why, failure, errStopped).Error(), Snapshot: s.LastSnapshot(), Saved: s.snaps.saved, noticed: time.Now()}
+	lost := &LostError{Reason: m.why(cmp.Or(failure, errStopped)).Error(), Snapshot: s.LastSnapshot(), Saved: s.snaps.saved, noticed: time.Now()}
 	s.clock.set(false)
 	s.restarts.Add(1)
 	s.untold.Store(lost)
@@ -136,7 +136,7 @@ func (s *Sandbox) replace(resume bool) error {
 	if !old.over() {
 		return nil
 	}
-	fate := s.retire(old, nil)
+	fate := s.retire(old)
 	if s.Err() != nil || errors.Is(fate, errParked) && !resume {
 		return fate
 	}

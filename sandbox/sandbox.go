@@ -153,7 +153,7 @@ func (s *Sandbox) supervise() {
 			select {
 			case <-s.life.Done():
 			case <-stopped:
-				s.end(errStopped)
+				s.end(m.why(errStopped))
 			case <-lifetime.C:
 				s.end(s.limits.exceeded(LimitLifetime))
 			case <-idle.C:

@@ -157,6 +157,8 @@ type shot struct {
 	aside bool
 	// keepAll prunes nothing, since the caller is about to use an older snapshot.
 	keepAll bool
+	// spare is the one older snapshot that it is about to use.
+	spare string
 	// on, if set, is the machine whose files are meant: it is not replaced if it is lost.
 	on *machine
 	// since, if set, lets a snapshot of at least that number do, so that steps share them.

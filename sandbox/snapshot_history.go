@@ -27,7 +27,7 @@ func (s *Sandbox) Changes(ctx context.Context, since string) ([]snapshot.Change,
 	if err != nil {
 		return nil, err
 	}
-	now, err := s.take(ctx, shot{keepAll: true})
+	now, err := s.take(ctx, shot{spare: since})
 	if err != nil {
 		return nil, err
 	}

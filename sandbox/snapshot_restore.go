@@ -230,6 +230,8 @@ func (s *Sandbox) settle(ctx context.Context, c Config, from source, unpacked bo
 		s.snaps.origin, err = s.save(ctx, m, shot{origin: true}, nil)
 	case s.name != "" && s.snaps.origin != "":
 		err = s.derive(ctx, true)
+	case m.pauser == nil && s.snaps.origin != "":
+		err = s.ownOrigin(ctx)
 	}
 	if err != nil && s.claim != nil {
 		err = errors.Join(err, m.close(), s.claim.Discard())
@@ -238,8 +240,26 @@ func (s *Sandbox) settle(ctx context.Context, c Config, from source, unpacked bo
 	return err
 }
 
-// derive adds the snapshot that a named sandbox has just been made from to its history,
-// with the sandbox's own record, and saves that record.
+// ownOrigin gives a fork that may have to be rebuilt a snapshot which no one else deletes.
+func (s *Sandbox) ownOrigin(ctx context.Context) error {
+	store, err := s.store()
+	if err != nil {
+		return err
+	}
+	label := snapstore.Label{Name: s.tempName(), Parent: s.snaps.origin, Origin: true}
+	if label.Meta, err = s.currentRecord().meta(); err != nil {
+		return err
+	}
+	snap, err := store.Derive(ctx, label)
+	if err == nil {
+		s.snaps.origin = snap.ID
+		s.snaps.last.Store(snap.ID)
+	}
+	return err
+}
+
+// derive adds the last snapshot of a named sandbox to its history, with the sandbox's
+// present record, and saves that record.
 func (s *Sandbox) derive(ctx context.Context, origin bool) error {
 	store, err := s.store()
 	if err != nil {

@@ -60,7 +60,7 @@ func (s *Sandbox) save(ctx context.Context, m *machine, how shot, captured func(
 	// Some are pruned at a time, to make it rare.
 	if keep := cmp.Or(s.snaps.config.Snapshots.Keep, 20); !how.pinned && !how.keepAll && len(steps) >= keep+keep/2 {
 		s.snaps.pruned = true
-		_, _ = store.Prune(ctx, snapstore.Retention{Name: label.Name, KeepLast: keep}) // the next one tries again
+		_, _ = store.Prune(ctx, snapstore.Retention{Name: label.Name, KeepLast: keep, Spare: []string{how.spare}}) // the next one tries again
 	}
 	return saved.ID, nil
 }

@@ -25,7 +25,7 @@ func (s *Store) Prune(ctx context.Context, keep Retention) ([]string, error) {
 	if keep.KeepLast == 0 && keep.KeepFor == 0 {
 		return nil, errors.New("a retention needs a number or an age of snapshots to keep")
 	}
-	return s.core().Prune(ctx, snapstore.Retention(keep))
+	return s.core().Prune(ctx, snapstore.Retention{Name: keep.Name, KeepLast: keep.KeepLast, KeepFor: keep.KeepFor})
 }
 
 // Forget removes a name and its history, deletes those of its snapshots that are not

@@ -14,6 +14,7 @@ type Retention struct {
 	Name     string // empty for every name
 	KeepLast int
 	KeepFor  time.Duration
+	Spare    []string // ids that stay all the same
 }
 
 // Prune drops steps, and deletes their snapshots. For all names, it also forgets the
@@ -41,7 +42,7 @@ func (s *Store) Prune(ctx context.Context, keep Retention) ([]string, error) {
 		if isLast(steps, i) {
 			newer, hasOrigin = 0, false
 		}
-		if expired(step.Name) || newer >= max(keep.KeepLast, 1) && time.Since(step.Time) >= keep.KeepFor && (hasOrigin || !step.Origin) {
+		if expired(step.Name) || newer >= max(keep.KeepLast, 1) && time.Since(step.Time) >= keep.KeepFor && (hasOrigin || !step.Origin) && !slices.Contains(keep.Spare, step.ID) {
 			drop = append(drop, step)
 		}
 		newer, hasOrigin, inHistory[step.ID] = newer+1, hasOrigin || step.Origin, true
