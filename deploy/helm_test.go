@@ -90,7 +90,7 @@ func install(t *testing.T) string {
 	})
 	rig.Run(t, "helm", "install", "paddock", "helm/paddock", "--namespace=servers", "--wait", "--timeout=3m",
 		"--set=image="+serverImage+",database.secret=paddock,keys.secret=paddock,apiKey.secret=paddock,store.secret=store",
-		"--set=sandboxes.guestImage="+rig.Guest+",sandboxes.image="+rig.Busybox+",resources.requests.cpu=10m",
+		"--set=sandboxes.guestImage="+rig.Guest+",sandboxes.image="+rig.Busybox+",sandboxes.warm=1,resources.requests.cpu=10m",
 		"--set-literal=store.url="+bucket.URL("snapshots"))
 	return apiKey
 }
@@ -126,7 +126,9 @@ func TestChart(t *testing.T) {
 		equal(t, "the same pod, through the other", b.Sh(t, box, "cat f /tmp/state; id -u"), "through a\nlive\n1000\n")
 		servertest.Call[any](t, b.Client, "PUT "+box+"/files?path=g", "through b\n")
 		equal(t, "a file", string(a.Do(t, "GET "+box+"/files?path=g", nil).Body), "through b\n")
-		equal(t, "the sandboxes' pods", len(strings.Fields(kubectl(t, "-n paddock-sandboxes get pods -o name"))), 1)
+		testkit.Eventually(t, "there are its pod and a warm one", func() bool {
+			return len(strings.Fields(kubectl(t, "-n paddock-sandboxes get pods -o name"))) == 2
+		})
 	})
 
 	t.Run("the service account has only its role", func(t *testing.T) {
@@ -205,12 +207,28 @@ func TestChart(t *testing.T) {
 	})
 }
 
+const whole = "--set=replicas=0,image=i,database.secret=s,keys.secret=s,apiKey.secret=s,store.url=s3://b,sandboxes.guestImage=g"
+
+func TestChartHoldsSandboxesToTheirRuntimeClass(t *testing.T) {
+	t.Parallel()
+	cluster := places(t)[2]
+	rig.Run(t, "sh", "-c", `echo '{"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "other"}, "handler": "runc"}' | kubectl create -f -`)
+	rig.Run(t, "helm", "install", "whole", "helm/paddock", whole,
+		"--set=sandboxes.runtimeClass=other,sandboxes.root=true,sandboxes.images.node=n,args={--cpus=1},env[0].name=A,env[0].value=b")
+	args := kubectl(t, "get deployment whole -o jsonpath={.spec.template.spec.containers[0].args[*]}")
+	if want := "--root=true --runtime-class=other --image=node=n --cpus=1"; !strings.HasSuffix(args, want) {
+		t.Errorf("the arguments are %s", args)
+	}
+	testkit.Eventually(t, "a pod of the default class is refused", func() bool {
+		return strings.Contains(refusal("kubectl", "-n", "whole-sandboxes", "run", "p", "--image", rig.Busybox, "--dry-run=server",
+			`--overrides={"spec": {"automountServiceAccountToken": false}}`), "has the runtime class other")
+	})
+	equal(t, "the user", cluster.sh(t, "id -u", "--namespace=whole-sandboxes", "--runtime-class=other", "--root"), "0")
+}
+
 func TestChartNamesWhatIsMissing(t *testing.T) {
 	t.Parallel()
 	rig.Kubernetes(t)
-	const whole = "--set=image=i,database.secret=s,keys.secret=s,apiKey.secret=s,store.url=s3://b,sandboxes.guestImage=g"
-	equal(t, "with every option", refusal("helm", "install", "whole", "helm/paddock", "--dry-run=server", whole,
-		"--set=sandboxes.runtimeClass=gvisor,sandboxes.images.node=n,sandboxes.warm=3,args={--cpus=1},env[0].name=A,env[0].value=b"), "")
 	for change, want := range map[string]string{
 		"image=": "image is required", "sandboxes.guestImage=": "sandboxes.guestImage is required",
 		"database.secret=": "database.secret is required", "store.url=": "store.url is required",

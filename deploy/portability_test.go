@@ -104,6 +104,12 @@ func TestCommandsOnEveryBackend(t *testing.T) {
 	}
 }
 
+func TestRootOnDocker(t *testing.T) {
+	t.Parallel()
+	p := places(t)[1]
+	equal(t, "the users", p.sh(t, "id -u")+" "+p.sh(t, "id -u", "--root"), "1000 0")
+}
+
 func TestGapsOfE2BAreRefusedUnlessAccepted(t *testing.T) {
 	t.Parallel()
 	p, policy := places(t)[3], filepath.Join(t.TempDir(), "policy.yaml")
