@@ -68,16 +68,21 @@ func (w watched) Open(ctx context.Context, path string) (io.ReadCloser, error) {
 
 func TestPlainSnapshots(t *testing.T) {
 	t.Parallel()
-	for _, gnu := range []bool{true, false} {
+	for _, gnu := range []bool{false, true} {
 		p, fetches := newProvider(t), new(atomic.Int32)
 		p.dress = func(shown *bare, _ sandbox.Spec) sandbox.Instance { return watched{shown, gnu, fetches} }
-		sb := localtest.OpenOn(t, p, sandbox.Config{})
+		var c sandbox.Config
+		if gnu {
+			testkit.Need(t, os.Geteuid() == 0, "root, for a workspace that is not in memory")
+			c.Limits = sandbox.Limits{Memory: 128 << 20, Disk: 256 << 20}
+		}
+		sb := localtest.OpenOn(t, p, c)
 		localtest.Sh(t, sb, "mkdir -p a/b; printf one > a/b/f; ln -s b/f a/link; touch -d @1 a/b/f")
 		checkpoint := func() {
 			_, err := sb.Checkpoint(t.Context())
 			ok(t, err)
 		}
-		if checkpoint(); gnu && localtest.Sh(t, sb, "find . -maxdepth 0 -printf %F") != "tmpfs" {
+		if checkpoint(); gnu {
 			testkit.Eventually(t, "a snapshot fetches no file", func() bool {
 				time.Sleep(200 * time.Millisecond)
 				fetches.Store(0)
