@@ -1,0 +1,89 @@
+package docker_test
+
+import (
+	"cmp"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/paddock-sandbox/paddock/internal/testkit/localtest"
+	"github.com/paddock-sandbox/paddock/internal/testkit/rig"
+	"github.com/paddock-sandbox/paddock/sandbox"
+	"github.com/paddock-sandbox/paddock/sandbox/docker"
+)
+
+func TestMain(m *testing.M) {
+	if job := os.Getenv(ownerVariable); job != "" {
+		own(job)
+	}
+	rig.Main(m)
+}
+
+var (
+	open = localtest.OpenOn
+	sh   = localtest.Sh
+)
+
+// backend is on the rig's engine, unless c names another.
+func backend(t *testing.T, c docker.Config) *docker.Backend {
+	t.Helper()
+	c.Host, c.Dir, c.Image = cmp.Or(c.Host, rig.Docker(t).Host), cmp.Or(c.Dir, t.TempDir()), cmp.Or(c.Image, rig.Tools)
+	b, err := docker.New(c)
+	must(t, err)
+	t.Cleanup(func() { must(t, b.Close()) })
+	return b
+}
+
+// forEachUser runs a test with an unprivileged workload, and with root.
+func forEachUser(t *testing.T, test func(t *testing.T, b *docker.Backend, root bool)) {
+	for name, root := range map[string]bool{"User": false, "Root": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, backend(t, docker.Config{Root: root}), root)
+		})
+	}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func equal(t *testing.T, what, got, want string) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s:\n got %q\nwant %q", what, got, want)
+	}
+}
+
+func failsSaying(t *testing.T, err error, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if err == nil || !strings.Contains(err.Error(), part) {
+			t.Errorf("got the error %v, want one with %q", err, part)
+		}
+	}
+}
+
+// refusal is why a sandbox does not open.
+func refusal(t *testing.T, b *docker.Backend, c sandbox.Config) error {
+	t.Helper()
+	sb, err := sandbox.Open(t.Context(), b, c)
+	if err == nil {
+		must(t, sb.Close())
+	}
+	return err
+}
+
+func python(t *testing.T, sb *sandbox.Sandbox, source string) string {
+	t.Helper()
+	return sh(t, sb, "python3 -S - <<'END'\n"+source+"\nEND")
+}
+
+// cli runs the docker command on the rig's engine.
+func cli(t *testing.T, args ...string) string {
+	t.Helper()
+	return rig.Run(t, "docker", append([]string{"--host", rig.Docker(t).Host}, args...)...)
+}
