@@ -13,7 +13,6 @@ const (
 	// labelKind is kindKept for a named sandbox, and otherwise kindDisposable.
 	labelKind  = "paddock.kind"
 	labelImage = "paddock.image"
-	labelGuest = "paddock.guest"
 	labelRoot  = "paddock.root"
 	labelHome  = "paddock.home"
 

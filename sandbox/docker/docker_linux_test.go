@@ -19,10 +19,12 @@ func TestMain(m *testing.M) {
 	rig.Main(m)
 }
 
-var (
-	open = localtest.OpenOn
-	sh   = localtest.Sh
-)
+var open = localtest.OpenOn
+
+func sh(t *testing.T, sb *sandbox.Sandbox, script string) string {
+	t.Helper()
+	return strings.TrimSuffix(localtest.Sh(t, sb, script), "\n")
+}
 
 // backend is on the rig's engine, unless c names another.
 func backend(t *testing.T, c docker.Config) *docker.Backend {

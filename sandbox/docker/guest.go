@@ -35,12 +35,9 @@ func (l *launch) guestVolume() string {
 	return fmt.Sprintf("paddock-guest-%.24s", strings.TrimPrefix(l.guest.ID, "sha256:"))
 }
 
-// provideGuest fills the volume, unless it seems to have been.
+// provideGuest fills the volume, unless that is the shared one and exists.
 func (l *launch) provideGuest(ctx context.Context) error {
 	if l.kept {
-		if l.madeWith == l.guest.ID {
-			return nil
-		}
 		return l.install(ctx)
 	}
 	select {

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/testkit"
 	"github.com/paddock-sandbox/paddock/internal/testkit/rig"
@@ -146,7 +147,9 @@ func hitLimit(t *testing.T, err error, want sandbox.Limit) {
 // Each of these processes is smaller than the guest, which Linux would otherwise kill first.
 func TestGuestOutlivesSmallHogs(t *testing.T) {
 	sb := open(t, backend(t, docker.Config{Image: rig.Busybox}), sandbox.Config{Limits: sandbox.Limits{Memory: 16 << 20}})
-	_, err := sb.Run(t.Context(), sandbox.Shell(`for i in $(seq 80); do (dd if=/dev/zero bs=1M count=1 | sleep 1000; kill $$) & done; wait -n; exit 1`))
+	// Each holds a megabyte, and waits for the next. The first to fail ends them all.
+	must(t, sb.WriteFile(t.Context(), "hog", []byte(`held=$(printf %01000000d 0) && [ $1 -lt 200 ] && sh hog $(($1 + 1)); kill -KILL 0`)))
+	_, err := sb.Run(t.Context(), sandbox.Command{Args: []string{"sh", "hog", "0"}, Timeout: time.Minute})
 	hitLimit(t, err, sandbox.LimitMemory)
 	equal(t, "a later command", sh(t, sb, "echo alive"), "alive")
 }

@@ -25,9 +25,7 @@ type launch struct {
 	engine *engine
 	facts  *facts
 	spec   sandbox.Spec
-	// again says that its container exists, and madeWith is then the id of its first guest image.
-	again    bool
-	madeWith string
+	again  bool // its container exists
 
 	root         bool
 	resources    resources
@@ -54,7 +52,7 @@ func (b *Backend) Start(ctx context.Context, spec sandbox.Spec) (_ sandbox.Insta
 	if err = l.provideGuest(ctx); err == nil {
 		err = l.boot(ctx)
 	}
-	// The volume may be empty or out of date: another start was cut short, or is under way.
+	// The volume may be empty: another start was cut short, or is under way.
 	if err != nil && ctx.Err() == nil && !l.installed {
 		if err = errors.Join(l.undo(), l.install(ctx)); err == nil {
 			err = l.boot(ctx)
@@ -158,7 +156,7 @@ func (l *launch) recall(ctx context.Context) error {
 	case l.root && !wasRoot:
 		return fmt.Errorf("the sandbox was made for a user that is not root, and that cannot be changed: %w", errors.ErrUnsupported)
 	}
-	l.root, l.madeWith = wasRoot, labels[labelGuest]
+	l.root = wasRoot
 	if c.State.Running {
 		return l.engine.stop(ctx, l.name)
 	}
@@ -187,8 +185,7 @@ func (l *launch) boot(ctx context.Context) (err error) {
 func (l *launch) create(ctx context.Context) (err error) {
 	c := confined(l.image.ID, container.StdioCommand(), volume(l.guestVolume(), container.GuestDir, true))
 	c.Hostname = container.Hostname
-	c.Labels[labelImage], c.Labels[labelGuest] = l.imageRef(), l.guest.ID
-	c.Labels[labelRoot], c.Labels[labelHome] = strconv.FormatBool(l.root), l.spec.Home
+	c.Labels[labelImage], c.Labels[labelRoot], c.Labels[labelHome] = l.imageRef(), strconv.FormatBool(l.root), l.spec.Home
 	host := &c.HostConfig
 	host.resources, host.CapAdd = l.resources, append(container.Capabilities(l.root), container.SealCapability)
 	// Memory that no process holds could be freed only by ending the guest.
