@@ -74,6 +74,8 @@ func (s *server) serveFile(r request, handler func(*channel.Stream, channel.File
 		if s.Account != nil {
 			f.Owner = nil // all that the guest makes is the account's
 		}
-		return handler(stream, f)
+		s.turns.take()
+		defer s.turns.leave()
+		return handler(s.turns.yielding(stream), f)
 	})
 }

@@ -19,11 +19,13 @@ type command struct {
 }
 
 func (s *server) exec(stream *channel.Stream, e channel.Exec) (any, error) {
+	var ends *streams
+	s.turns.take()
 	p, err := s.describe(e)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		ends, err = s.openStreams(e, &p)
 	}
-	ends, err := s.openStreams(e, &p)
+	s.turns.leave()
 	if err != nil {
 		return nil, err
 	}

@@ -38,9 +38,12 @@ type Sandbox struct {
 	Gate func(*yamux.Session)
 }
 
+func (s Sandbox) inContainer() bool { return s.Gate != nil }
+
 type server struct {
 	Sandbox
-	null int
+	null  int
+	turns turns
 
 	mu       sync.Mutex
 	commands map[uint32]*command
@@ -53,11 +56,14 @@ func Serve(conn net.Conn, box Sandbox) error {
 		return fmt.Errorf("open %s: %w", os.DevNull, err)
 	}
 	s := &server{Sandbox: box, null: null, commands: map[uint32]*command{}}
+	if box.inContainer() {
+		s.turns = make(turns, maxTurns)
+	}
 	session, err := channel.Guest(conn)
 	if err != nil {
 		return err
 	}
-	if box.Gate != nil {
+	if box.inContainer() {
 		go box.Gate(session)
 	}
 	go func() {
@@ -139,7 +145,7 @@ func (s *server) dispatch(op channel.Op, r request) (reply any, err error) {
 	case channel.OpRemove:
 		return s.serveFile(r, remove)
 	case channel.OpWatch:
-		return s.serveFile(r, watch)
+		return serve(r, watch)
 	case channel.OpPack:
 		return s.serveFile(r, pack)
 	case channel.OpUnpack:

@@ -57,7 +57,7 @@ func (s *server) dispatchSnapshot(op channel.Op, r request) (reply any, err erro
 func (s *server) withPart(p channel.Part, work func(fstree.Live, fstree.PackOptions) error) (err error) {
 	tree := fstree.Live{
 		Pristine: fstree.Stamp{Inode: p.Inode, ChangeTime: p.ChangeTime}, Processes: s.Workload.Proc(),
-		StrictAtime: strictAtime("/") && strictAtime(workspace), Wary: s.Gate != nil,
+		StrictAtime: strictAtime("/") && strictAtime(workspace), Wary: s.inContainer(),
 	}
 	opts := fstree.PackOptions{Exclude: p.Exclude, Overlay: p.System, Limits: unlimited}
 	from, path, below := unix.AT_FDCWD, workspace, s.WorkspaceBelow

@@ -6,10 +6,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/paddock-sandbox/paddock/internal/egresstest"
 	"github.com/paddock-sandbox/paddock/internal/testkit/localtest"
 	"github.com/paddock-sandbox/paddock/internal/testkit/rig"
 	"github.com/paddock-sandbox/paddock/sandbox"
 	"github.com/paddock-sandbox/paddock/sandbox/docker"
+	"github.com/paddock-sandbox/paddock/sandbox/sandboxtest"
 )
 
 func TestMain(m *testing.M) {
@@ -17,6 +19,24 @@ func TestMain(m *testing.M) {
 		own(job)
 	}
 	rig.Main(m)
+}
+
+func suite(t *testing.T, root bool) sandboxtest.Config {
+	return sandboxtest.Config{Backend: backend(t, docker.Config{Root: root}), Image: rig.Tools, Unprivileged: !root, NoSystemLayer: true}
+}
+
+func TestBehaviour(t *testing.T) { sandboxtest.Run(t, suite(t, false)) }
+
+func TestBehaviourAsRoot(t *testing.T) { sandboxtest.Run(t, suite(t, true)) }
+
+func TestPortable(t *testing.T) {
+	forEachUser(t, func(t *testing.T, _ *docker.Backend, root bool) {
+		sandboxtest.Portable(t, sandboxtest.Config{Backend: localtest.Backend(t)}, suite(t, root))
+	})
+}
+
+func TestFirewall(t *testing.T) {
+	egresstest.Run(t, backend(t, docker.Config{}), egresstest.Options{Image: rig.Tools, Unprivileged: true, NoSystemLayer: true})
 }
 
 var open = localtest.OpenOn

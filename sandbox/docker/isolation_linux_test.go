@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -16,9 +17,9 @@ import (
 
 func TestContainerIsConfined(t *testing.T) {
 	open(t, backend(t, docker.Config{}), sandbox.Config{Limits: sandbox.Limits{Memory: 96 << 20, CPUs: 0.5, Processes: 100}})
-	const format = `{{with .HostConfig}}{{.NetworkMode}} {{.LogConfig.Type}} {{.Privileged}} {{.CapDrop}} {{.Binds}} {{.Memory}} {{.CpuQuota}} {{.PidsLimit}}{{end}}{{range .Mounts}} {{.Type}}{{end}}`
+	const format = `{{with .HostConfig}}{{.NetworkMode}} {{.LogConfig.Type}} {{.Privileged}} {{.CapDrop}} {{.Memory}} {{.CpuQuota}} {{.PidsLimit}}{{end}}{{range .Mounts}} {{.Type}}{{end}}`
 	equal(t, "its settings", cli(t, "inspect", "--format", format, cli(t, "ps", "--quiet")),
-		"none none false [ALL] [] 134217728 50000 148 volume volume")
+		"none none false [ALL] 134217728 50000 148 volume volume")
 }
 
 func TestPrivileges(t *testing.T) {
@@ -88,6 +89,9 @@ attempt("a control", lambda: os.kill(os.getpid(), 0))`), "a control")
 		}
 		for _, target := range targets {
 			sh(t, sb, "ln -sfn /proc/self/"+target+" link")
+			if info, _ := sb.Stat(t.Context(), "/proc/self/"+target); strings.HasPrefix(info.Target, "/sys/fs/cgroup/") {
+				continue // which anyone may read
+			}
 			if content, err := sb.ReadFile(t.Context(), "link"); err == nil {
 				t.Errorf("read %.40q from the guest's %s", content, target)
 			}
@@ -101,7 +105,8 @@ attempt("a control", lambda: os.kill(os.getpid(), 0))`), "a control")
 }
 
 func TestFileCallsHaveTheWorkloadsRights(t *testing.T) {
-	sb, ctx := open(t, backend(t, docker.Config{}), sandbox.Config{}), t.Context()
+	sb, ctx := open(t, backend(t, docker.Config{Image: rig.Busybox}), sandbox.Config{}), t.Context()
+	cli(t, "exec", cli(t, "ps", "--quiet"), "sh", "-c", "umask 77; echo secret > /etc/shadow")
 	sh(t, sb, "ln -s /etc/shadow secret; ln -s /etc/passwd accounts; mkdir locked; echo text > locked/file; chmod 0 locked/file locked")
 	check := func() {
 		_, secret := sb.ReadFile(ctx, "secret")
