@@ -121,6 +121,9 @@ func notices(sb *sandbox.Sandbox) []string {
 	if r.OtherBase {
 		all = append(all, "the snapshot was taken on another base, so the packages that were installed are missing")
 	}
+	if r.OtherImage != "" {
+		all = append(all, "the snapshot's image is for another back end, so it runs on the default")
+	}
 	if len(r.Withheld) > 0 {
 		all = append(all, fmt.Sprintf("these were not stored, and are missing: %.1000s", strings.Join(r.Withheld, ", ")))
 	}
