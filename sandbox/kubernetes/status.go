@@ -8,8 +8,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/paddock-sandbox/paddock/sandbox"
 )
 
 // podState is what is read of a pod.
@@ -78,12 +76,7 @@ func (s *podState) ending() error {
 		return nil
 	}
 	if s.Status.Reason == "Evicted" {
-		err := fmt.Errorf("the pod was evicted: %s", strings.TrimSpace(s.Status.Message))
-		// Only the kubelet's words tell the pod's own limit from a node that is full.
-		if text := s.Status.Message; strings.Contains(text, "exceeds the") || strings.Contains(text, "exceeded its local ephemeral storage limit") {
-			return overLimit{err, &sandbox.LimitError{Limit: sandbox.LimitDisk}}
-		}
-		return err
+		return fmt.Errorf("the pod was evicted: %s", strings.TrimSpace(s.Status.Message))
 	}
 	if c, ok := s.condition("DisruptionTarget", "True"); ok {
 		return fmt.Errorf("the pod was evicted: %s", cmp.Or(c.Message, c.Reason))
@@ -98,19 +91,13 @@ func (s *podState) ending() error {
 		switch end := c.State.Terminated; {
 		case end == nil || end.ExitCode == 0:
 		case end.Reason == "OOMKilled":
-			return overLimit{errors.New("the kernel ended the pod"), &sandbox.LimitError{Limit: sandbox.LimitMemory}}
+			return errors.New("the pod ran out of memory")
 		default:
 			return fmt.Errorf("%s (status %d): %s", failureOf(c.Name), end.ExitCode, quoted(end.Message))
 		}
 	}
 	return errHungUp
 }
-
-// overLimit leaves the text for later, when package sandbox has added the limit's value.
-type overLimit struct{ ending, limit error }
-
-func (e overLimit) Error() string { return e.ending.Error() + ": " + e.limit.Error() }
-func (e overLimit) Unwrap() error { return e.limit }
 
 func failureOf(container string) string {
 	switch container {
