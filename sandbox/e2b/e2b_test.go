@@ -73,7 +73,10 @@ func policy(t *testing.T, text string) egress.Policy {
 
 func suiteConfig(t *testing.T) sandboxtest.Config {
 	b, _ := on(t, servertest.Shared(t), e2b.Config{Accept: []e2b.Gap{e2b.GapDomains, e2b.GapConnections}})
-	return sandboxtest.Config{Backend: b, NoSystemLayer: true, PauseBySnapshot: true, Lacks: []sandboxtest.Feature{sandboxtest.Ports, sandboxtest.Home}}
+	return sandboxtest.Config{
+		Backend: b, NoSystemLayer: true, PauseBySnapshot: true, Lacks: []sandboxtest.Feature{sandboxtest.Ports, sandboxtest.Home},
+		Skip: map[string]string{"Isolation/SurvivesItsWorkload": "root can stop the shell that reports on its command, as it can E2B's daemon"},
+	}
 }
 
 func TestBackend(t *testing.T) {
@@ -216,4 +219,13 @@ func TestFirewall(t *testing.T) {
 	visit(sb, "no,ok,ok,")
 	must(t, sb.SetPolicy(egress.DenyAll()))
 	visit(sb, "no,no,no,")
+
+	manifest, err := sandbox.ParseManifest([]byte(`setup: {policy: allow-all, commands: ["curl -fsk https://a.test/ >got"]}`), "")
+	must(t, err)
+	_, err = sandbox.Open(t.Context(), exact, sandbox.Config{Manifest: manifest})
+	failsSaying(t, err, `gap "connections"`)
+	sb = localtest.OpenOn(t, loose, sandbox.Config{Manifest: manifest})
+	if visit(sb, "no,no,no,"); localtest.Sh(t, sb, "cat got") != "ok" {
+		t.Error("the setup did not have its own policy")
+	}
 }

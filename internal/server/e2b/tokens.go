@@ -106,7 +106,7 @@ func (s *service) serve(w http.ResponseWriter, r *http.Request, of envd.Route, i
 	}
 	r = r.WithContext(r.Context()) // The server keeps the original, with its own body.
 	r.Body = route.LimitBody(w, r, of.MaxBody)
-	return of.Serve(&envd.Call{W: w, R: r, Sandbox: l.Sandbox, State: fleet.Attached[envd.State](l), Explain: s.fleet.Explain})
+	return of.Serve(&envd.Call{W: w, R: r, Sandbox: l.Sandbox, About: summary(i), State: fleet.Attached[envd.State](l), Explain: s.fleet.Explain})
 }
 
 // health is the one call to a sandbox that does not wake it.

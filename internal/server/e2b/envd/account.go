@@ -45,12 +45,13 @@ func (a account) resolve(name string) string {
 	return path.Join(a.home, name)
 }
 
-// env is what the account's commands need beside what the sandbox gives that user.
-func (a account) env() map[string]string {
+// env is what an account's commands need beside what the sandbox gives that user.
+func (c *Call) env(a account) map[string]string {
+	env := map[string]string{"E2B_SANDBOX": "true", "E2B_SANDBOX_ID": c.About.SandboxID, "E2B_TEMPLATE_ID": c.About.TemplateID}
 	if a.name == "" {
-		return map[string]string{"HOME": a.home}
+		env["HOME"] = a.home
 	}
-	return map[string]string{}
+	return env
 }
 
 // owning returns a context under which new files are the account's.

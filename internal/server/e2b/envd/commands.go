@@ -8,15 +8,18 @@ import (
 	"io/fs"
 	"maps"
 	"net/http"
-	"slices"
 
 	"github.com/paddock-sandbox/paddock/internal/api"
 	"github.com/paddock-sandbox/paddock/internal/e2bwire"
+	"github.com/paddock-sandbox/paddock/internal/fstree"
 	"github.com/paddock-sandbox/paddock/internal/server/e2b/answer"
 	"github.com/paddock-sandbox/paddock/sandbox"
 )
 
 const maxTag = 256
+
+// errLongCwd is for a folder as it was written, since that is kept.
+var errLongCwd = api.Invalid.Errorf("the working folder may have %d bytes", fstree.MaxPath)
 
 // start runs a command until it ends or its time is up, even if the client leaves.
 func (c *Call) start(in e2bwire.Start, t timing) error {
@@ -25,10 +28,12 @@ func (c *Call) start(in e2bwire.Start, t timing) error {
 		return err
 	} else if in.Process.Cmd == "" || len(in.Tag) > maxTag {
 		return api.Invalid.Errorf("a command needs a program, and its tag may have %d bytes", maxTag)
+	} else if len(in.Process.Cwd) > fstree.MaxPath {
+		return errLongCwd
 	}
 	p := newProcess(in)
 	cmd := p.command()
-	cmd.User, cmd.Dir, cmd.Env, cmd.Timeout = user.name, user.resolve(in.Process.Cwd), user.env(), t.timeout
+	cmd.User, cmd.Dir, cmd.Env, cmd.Timeout = user.name, user.resolve(in.Process.Cwd), c.env(user), t.timeout
 	if maps.Copy(cmd.Env, in.Process.Envs); p.terminal {
 		cmd.Terminal = (*sandbox.Terminal)(&in.PTY.Size)
 	}
@@ -122,10 +127,7 @@ func (c *Call) sendInput(in e2bwire.Control) (none e2bwire.Empty, err error) {
 }
 
 func (c *Call) write(p *process, in e2bwire.Input) error {
-	return p.input(c.ctx(), func(w io.WriteCloser) error {
-		_, err := w.Write(slices.Concat(in.Stdin, in.PTY))
-		return err
-	})
+	return p.write(c.ctx(), append(in.Stdin, in.PTY...))
 }
 
 func (c *Call) streamInput() error {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/internal/api"
 	"github.com/paddock-sandbox/paddock/internal/e2bwire"
+	"github.com/paddock-sandbox/paddock/internal/fstree"
 	"github.com/paddock-sandbox/paddock/internal/server/e2b/answer"
 	"github.com/paddock-sandbox/paddock/internal/server/route"
 	"github.com/paddock-sandbox/paddock/sandbox"
@@ -79,7 +80,7 @@ func (c *Call) interpreter(x *codeContext) (*sandbox.Interpreter, error) {
 		return nil, err
 	}
 	x.running, err = c.Sandbox.Interpreter(c.ctx(), sandbox.InterpreterConfig{
-		Language: sandbox.Language(x.Language), Dir: user.resolve(x.Cwd), User: user.name, Env: user.env(), Charts: true,
+		Language: sandbox.Language(x.Language), Dir: user.resolve(x.Cwd), User: user.name, Env: c.env(user), Charts: true,
 	})
 	return x.running, err
 }
@@ -114,11 +115,10 @@ func (c *Call) createContext() (err error) {
 		return err
 	} else if x.Language, err = languageOf(x.Language); err != nil {
 		return err
+	} else if len(x.Cwd) > fstree.MaxPath {
+		return errLongCwd
 	}
 	x.ID, x.Cwd = strings.ToLower(rand.Text()), cmp.Or(x.Cwd, Home)
-	if _, err := c.interpreter(x); err != nil {
-		return err
-	}
 	t.with(func() {
 		if len(t.all) < maxContexts {
 			t.all = append(t.all, x)
@@ -126,6 +126,9 @@ func (c *Call) createContext() (err error) {
 			err = api.Limit.Errorf("a sandbox may have %d contexts: remove one first", maxContexts)
 		}
 	})
+	if err == nil {
+		_, err = c.interpreter(x)
+	}
 	if err != nil {
 		t.reset(x, true)
 		return err

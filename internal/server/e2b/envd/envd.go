@@ -35,6 +35,7 @@ type Call struct {
 	W       http.ResponseWriter
 	R       *http.Request
 	Sandbox *sandbox.Sandbox
+	About   e2bwire.Sandbox
 	State   *State
 	// Explain turns an error of package sandbox into an [*api.Error].
 	Explain func(error) error

@@ -26,6 +26,7 @@ type process struct {
 	terminal     bool
 	takesInput   bool
 	inputTurn    chan struct{}
+	writeTurn    chan struct{}
 	known        chan struct{} // closed once info has the pid
 	learnt       sync.Once
 	killed       context.Context
@@ -46,7 +47,8 @@ func newProcess(in e2bwire.Start) *process {
 	p := &process{
 		info:     e2bwire.ProcessInfo{Selector: e2bwire.Selector{Tag: in.Tag}, Config: in.Process},
 		terminal: in.PTY != nil, takesInput: in.PTY != nil || in.Stdin == nil || *in.Stdin,
-		inputTurn: make(chan struct{}, 1), known: make(chan struct{}), followers: map[*follower]struct{}{},
+		inputTurn: make(chan struct{}, 1), writeTurn: make(chan struct{}, 1),
+		known: make(chan struct{}), followers: map[*follower]struct{}{},
 	}
 	p.killed, p.noteKilled = context.WithCancel(context.Background())
 	return p
@@ -150,6 +152,28 @@ func (p *process) finish(res *sandbox.Result, err error) {
 	}
 	p.followers = nil
 	p.noteKilled()
+}
+
+// write sends data in pieces, so that a caller who leaves a process that does not read
+// leaves only one of them in memory.
+func (p *process) write(ctx context.Context, data []byte) error {
+	const pieceSize = 64 << 10
+	select {
+	case p.writeTurn <- struct{}{}:
+		defer func() { <-p.writeTurn }()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	for {
+		piece := bytes.Clone(data[:min(len(data), pieceSize)])
+		err := p.input(ctx, func(w io.WriteCloser) error {
+			_, err := w.Write(piece)
+			return err
+		})
+		if data = data[len(piece):]; err != nil || len(data) == 0 {
+			return err
+		}
+	}
 }
 
 // input does work on the process's input, in turn. That may wait for as long as the

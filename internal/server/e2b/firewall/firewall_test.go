@@ -60,7 +60,9 @@ func TestAgreesWithE2B(t *testing.T) {
 			}
 		}
 		internet := r.IntN(3) > 0
-		passes := func(addr string) bool { return e2btest.Within(n.AllowOut, addr) || internet && !e2btest.Within(n.DenyOut, addr) }
+		passes := func(addr string) bool {
+			return e2btest.Within(n.AllowOut, addr) || internet && !e2btest.Within(n.DenyOut, addr)
+		}
 		whole := func(list []string) bool { return e2btest.Within(list, "1.1.1.1") && e2btest.Within(list, "151.1.1.1") }
 		f, err := Translate(n, internet)
 		if refused := len(domains) > 0 && internet && !whole(n.DenyOut); refused != (err != nil) {
