@@ -44,7 +44,7 @@ func refusal(program string, args ...string) string {
 func onNode(t *testing.T, network, address string) string {
 	listener, err := net.Listen("tcp", rig.NodeIP+":0")
 	must(t, err)
-	t.Cleanup(func() { listener.Close() })
+	t.Cleanup(func() { _ = listener.Close() })
 	go func() {
 		for {
 			client, err := listener.Accept()
@@ -53,13 +53,13 @@ func onNode(t *testing.T, network, address string) string {
 			}
 			server, err := net.Dial(network, address)
 			if err != nil {
-				client.Close()
+				_ = client.Close()
 				continue
 			}
 			for _, ends := range [][2]net.Conn{{client, server}, {server, client}} {
 				go func() {
 					_, _ = io.Copy(ends[0], ends[1]) // either side sees a failure as the end
-					ends[0].Close()
+					_ = ends[0].Close()
 				}()
 			}
 		}

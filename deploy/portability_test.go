@@ -37,12 +37,18 @@ func places(t *testing.T) []place {
 	return all
 }
 
+func (p place) command(t *testing.T, args ...string) *exec.Cmd {
+	binary, _ := servertest.Binary(t)
+	cmd := exec.CommandContext(t.Context(), binary, args...)
+	cmd.Env = p.env
+	return cmd
+}
+
 func (p place) paddock(t *testing.T, stdin string, args ...string) string {
 	t.Helper()
-	binary, _ := servertest.Binary(t)
 	var stderr strings.Builder
-	cmd := exec.CommandContext(t.Context(), binary, args...)
-	cmd.Env, cmd.Stdin, cmd.Stderr = p.env, strings.NewReader(stdin), &stderr
+	cmd := p.command(t, args...)
+	cmd.Stdin, cmd.Stderr = strings.NewReader(stdin), &stderr
 	out, err := cmd.Output()
 	if err != nil {
 		t.Fatalf("on %s, %q: %v\n%s%s", p.backend, args, err, out, &stderr)
@@ -104,6 +110,18 @@ func TestCommandsOnEveryBackend(t *testing.T) {
 	}
 }
 
+func TestUserIsToldWhatDidNotComeAlong(t *testing.T) {
+	t.Parallel()
+	all := places(t)
+	all[1].sh(t, "touch a", "--name", "moved")
+	out, err := all[3].command(t, "exec", "--from", "moved", "true").CombinedOutput()
+	for _, want := range []string{"on this back end the workspace is restored", "image " + rig.Busybox + " was named for another back end"} {
+		if err != nil || !strings.Contains(string(out), want) {
+			t.Errorf("%v: %s\nwant %s", err, out, want)
+		}
+	}
+}
+
 func TestRootOnDocker(t *testing.T) {
 	t.Parallel()
 	p := places(t)[1]
@@ -114,10 +132,8 @@ func TestGapsOfE2BAreRefusedUnlessAccepted(t *testing.T) {
 	t.Parallel()
 	p, policy := places(t)[3], filepath.Join(t.TempDir(), "policy.yaml")
 	must(t, os.WriteFile(policy, []byte("allow: [api.example]"), 0o600))
-	binary, _ := servertest.Binary(t)
 	for gap, flags := range map[string][]string{"domains": nil, "audit": {"--e2b-accept=domains", "--audit", policy + ".log"}} {
-		cmd := exec.Command(binary, append(append([]string{"exec", "--policy", policy}, flags...), "true")...)
-		cmd.Env = p.env
+		cmd := p.command(t, append(append([]string{"exec", "--policy", policy}, flags...), "true")...)
 		if out, err := cmd.CombinedOutput(); err == nil || !strings.Contains(string(out), `accept the gap "`+gap) {
 			t.Errorf("%q: %v: %s", flags, err, out)
 		}

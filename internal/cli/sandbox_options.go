@@ -64,7 +64,7 @@ func (s *session) open(ctx context.Context) (err error) {
 	progress.stop()
 	if err == nil {
 		s.onClose(s.Close)
-		reportRestore(s.Sandbox)
+		reportRestore(s.Sandbox, s.place.kind == onLocal)
 	}
 	return err
 }

@@ -87,8 +87,8 @@ func (o *snapshotOptions) apply(ctx context.Context, s *session) error {
 	return o.storeOptions.apply(ctx, s)
 }
 
-// reportRestore tells what the user has not asked for.
-func reportRestore(sb *sandbox.Sandbox) {
+// reportRestore tells what the user has not asked for. Only a back end with layers restores what was installed.
+func reportRestore(sb *sandbox.Sandbox, layers bool) {
 	r := sb.Restored()
 	switch {
 	case r.Rebuilt && r.Previous != "":
@@ -96,8 +96,14 @@ func reportRestore(sb *sandbox.Sandbox) {
 	case r.Rebuilt:
 		warn("%s was rebuilt from snapshot %s", sb.Name(), r.Snapshot)
 	}
-	if r.OtherBase {
-		warn("snapshot %s was taken on another image or host system: the workspace is restored, and of the installed packages only those of a manifest's setup", r.Snapshot)
+	const kept = "the workspace is restored, and of the installed packages only those of a manifest's setup"
+	if r.OtherBase && layers {
+		warn("snapshot %s was taken on another image or host system: %s", r.Snapshot, kept)
+	} else if r.OtherBase {
+		warn("on this back end %s", kept)
+	}
+	if r.OtherImage != "" {
+		warn("the snapshot's image %s was named for another back end, so the sandbox has this one's default: give --image to choose", r.OtherImage)
 	}
 	if len(r.Withheld) > 0 {
 		warn("the sandbox lacks %s, which snapshots do not keep: give --manifest to a fork or a rollback. An entry also needs the folders above it to be folders", strings.Join(r.Withheld, ", "))

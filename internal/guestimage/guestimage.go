@@ -23,7 +23,7 @@ func Compile(ctx context.Context, arch string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer os.RemoveAll(dir)
+	defer func() { _ = os.RemoveAll(dir) }() // it is in the temporary folder
 	path := filepath.Join(dir, "paddock-guest")
 	cmd := exec.CommandContext(ctx, "go", "build", "-ldflags=-s", "-o", path, "github.com/paddock-sandbox/paddock/cmd/paddock-guest")
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS=linux", "GOARCH="+arch)

@@ -36,7 +36,7 @@ func (s Store) add(images map[string]v1.Image) error {
 		byTag[tag] = image
 	}
 	r, w := io.Pipe()
-	defer r.Close()
+	defer func() { _ = r.Close() }() // which ends the writer, if the command has not read it all
 	go func() { w.CloseWithError(tarball.MultiWrite(byTag, w)) }()
 	cmd := exec.Command(s.load[0], s.load[1:]...)
 	cmd.Stdin = r

@@ -1,7 +1,6 @@
 package rig
 
 import (
-	"context"
 	"crypto/sha256"
 	_ "embed"
 	"fmt"
@@ -11,7 +10,6 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/paddock-sandbox/paddock/internal/filelock"
 	"github.com/paddock-sandbox/paddock/internal/testkit"
 )
 
@@ -48,7 +46,7 @@ var toolsTree = sync.OnceValues(func() (string, error) {
 	}
 	sum := sha256.Sum256([]byte(toolsScript + versions))
 	tree := cache(fmt.Sprintf("tools-%x", sum[:6]))
-	lock, err := filelock.Retry(context.Background(), nil, func() (*os.File, error) { return filelock.Try(cache("tools.lock"), filelock.Exclusive) })
+	lock, err := waitForLock(cache("tools.lock"))
 	if err != nil {
 		return "", err
 	}

@@ -1,7 +1,0 @@
-//go:build !unix
-
-package rig
-
-import "os/exec"
-
-func detach(*exec.Cmd) {}
