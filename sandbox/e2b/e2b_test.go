@@ -5,11 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -75,7 +78,10 @@ func suiteConfig(t *testing.T) sandboxtest.Config {
 	b, _ := on(t, servertest.Shared(t), e2b.Config{Accept: []e2b.Gap{e2b.GapDomains, e2b.GapConnections}})
 	return sandboxtest.Config{
 		Backend: b, NoSystemLayer: true, PauseBySnapshot: true, Lacks: []sandboxtest.Feature{sandboxtest.Ports, sandboxtest.Home},
-		Skip: map[string]string{"Isolation/SurvivesItsWorkload": "root can stop the shell that reports on its command, as it can E2B's daemon"},
+		Skip: map[string]string{
+			"Isolation/SurvivesItsWorkload": "root can stop the shell that reports on its command, as it can E2B's daemon",
+			"Patches/CutShort":              "its thousands of calls on files are slow here, and package sandbox does all that it tests",
+		},
 	}
 }
 
@@ -117,6 +123,39 @@ func TestCommands(t *testing.T) {
 	cmd.Stdout = w
 	if _, err := sb.Run(ctx, cmd); !errors.Is(err, context.Canceled) {
 		t.Errorf("the byte was held: %v", err)
+	}
+}
+
+func TestABrokenStreamEndsItsCommand(t *testing.T) {
+	t.Parallel()
+	b, _ := on(t, servertest.Shared(t), e2b.Config{})
+	var last atomic.Pointer[net.Conn]
+	b.Transport().DisableKeepAlives = true
+	b.Transport().DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, network, address)
+		last.Store(&conn)
+		return conn, err
+	}
+	sb := localtest.OpenOn(t, b, sandbox.Config{})
+	p, err := sb.Start(t.Context(), sandbox.Command{Args: []string{"sleep", "70007"}})
+	must(t, errors.Join(err, (*last.Load()).Close()))
+	_, err = p.Wait(t.Context())
+	failsSaying(t, err, "read a stream")
+	localtest.Sh(t, sb, `! grep -aq '[7]0007' /proc/[0-9]*/cmdline`)
+}
+
+func TestCommandLine(t *testing.T) {
+	t.Parallel()
+	s := servertest.Shared(t)
+	binary, _ := servertest.Binary(t)
+	file := filepath.Join(t.TempDir(), "policy.yaml")
+	must(t, os.WriteFile(file, []byte("allow: [a.test]"), 0o600))
+	for want, flags := range map[string][]string{`gap "domains"`: nil, "/workspace\n": {"--e2b-accept", "domains"}} {
+		cmd := exec.CommandContext(t.Context(), binary, slices.Concat([]string{"exec", "--backend", "e2b", "--policy", file}, flags, []string{"--", "pwd"})...)
+		cmd.Env = []string{"PADDOCK_HOME=" + t.TempDir(), "E2B_API_URL=" + s.URL, "E2B_SANDBOX_URL=" + s.URL, "E2B_API_KEY=" + s.Tenant(t).Key}
+		if out, err := cmd.CombinedOutput(); (err == nil) != (flags != nil) || !strings.Contains(string(out), want) {
+			t.Errorf("%v: %v\n%s", flags, err, out)
+		}
 	}
 }
 

@@ -77,6 +77,9 @@ func (i *instance) Exec(ctx context.Context, cmd sandbox.Command, input bool) (s
 			}
 		}
 		started <- err
+		if _, said := errors.AsType[*scriptError](err); err != nil && !said {
+			_ = j.Kill(i.life) // It may have started although the answer was lost.
+		}
 	}()
 	select {
 	case err = <-started:
