@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -51,6 +52,19 @@ func (a adopted) Next() (fstree.Entry, error) {
 		e.Mode &^= unix.S_ISGID
 	}
 	return e, err
+}
+
+// openPlainly follows no link of /proc to what the guest has open, if the kernel can tell.
+// Otherwise such a file is opened anew, with no more than the workload's rights.
+func openPlainly(name string, flags int) (*os.File, error) {
+	fd, err := unix.Openat2(unix.AT_FDCWD, name, &unix.OpenHow{Flags: uint64(flags | unix.O_CLOEXEC), Resolve: unix.RESOLVE_NO_MAGICLINKS})
+	switch {
+	case err == nil:
+		return os.NewFile(uintptr(fd), name), nil
+	case errors.Is(err, unix.ELOOP):
+		return nil, &fs.PathError{Op: "open", Path: name, Err: err}
+	}
+	return os.OpenFile(name, flags, 0)
 }
 
 var errProc = fmt.Errorf("only commands can use /proc: %w", unix.EACCES)

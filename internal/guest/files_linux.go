@@ -24,7 +24,7 @@ var errIrregular = errors.New("not a regular file")
 
 // openRegular refuses what could block or never end, such as a FIFO or a device.
 func openRegular(name string) (*os.File, error) {
-	f, err := os.OpenFile(name, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
+	f, err := openPlainly(name, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY)
 	if err != nil {
 		return nil, err
 	}

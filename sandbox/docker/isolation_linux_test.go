@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
-	"strings"
 	"testing"
 	"time"
 
@@ -89,9 +88,6 @@ attempt("a control", lambda: os.kill(os.getpid(), 0))`), "a control")
 		}
 		for _, target := range targets {
 			sh(t, sb, "ln -sfn /proc/self/"+target+" link")
-			if info, _ := sb.Stat(t.Context(), "/proc/self/"+target); strings.HasPrefix(info.Target, "/sys/fs/cgroup/") {
-				continue // which anyone may read
-			}
 			if content, err := sb.ReadFile(t.Context(), "link"); err == nil {
 				t.Errorf("read %.40q from the guest's %s", content, target)
 			}
