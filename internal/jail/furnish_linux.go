@@ -122,12 +122,12 @@ func addAccount(files map[string][]byte, root bool) {
 }
 
 func makeFolders(plan *ContainerPlan) (err error) {
-	owner, home := UserID, UserHome
+	home := UserHome
 	if plan.Root {
-		owner, home = 0, "/root"
+		home = "/root"
 	}
-	if isFolder("/tmp") != nil {
-		err = errors.Join(os.MkdirAll("/tmp", 0o755), os.Chmod("/tmp", fs.ModeSticky|0o777))
+	if err = os.MkdirAll("/tmp", 0o755); err == nil && isFolder("/tmp") == nil {
+		err = os.Chmod("/tmp", fs.ModeSticky|0o777)
 	}
 	for _, dir := range []string{workspace, home, stateDir} {
 		var stat unix.Stat_t
@@ -138,7 +138,7 @@ func makeFolders(plan *ContainerPlan) (err error) {
 			err = os.Chmod(dir, 0o755)
 		}
 		if !plan.Root && stat.Uid != UserID {
-			err = errors.Join(err, os.Lchown(dir, owner, owner))
+			err = errors.Join(err, os.Lchown(dir, UserID, UserID))
 		}
 	}
 	return err
