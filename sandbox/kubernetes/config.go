@@ -31,14 +31,15 @@ type Config struct {
 	// PullSecrets names the namespace's Secrets for pulling images.
 	PullSecrets []string
 
-	// RuntimeClass names the pods' runtime. The default is the cluster's.
+	// RuntimeClass names the pods' runtime. The default is the cluster's. It must keep a
+	// pod's network in the node's kernel, which gVisor and Kata do not.
 	RuntimeClass string
 	// NodeSelector has the labels that a node must have. kubernetes.io/os is always linux.
 	NodeSelector map[string]string
 	// Tolerations are the taints that a node may have, each as KEY[=VALUE][:EFFECT].
 	Tolerations []string
 	// Root makes commands run as uid 0 rather than 1000. That is the node's root, with few
-	// capabilities, unless the runtime has a kernel of its own.
+	// capabilities, unless the runtime maps user ids.
 	Root bool
 	// Reserve is the share of its memory, CPU and disk limits that a pod requests, up to 1.
 	// The default is 1/16.

@@ -15,7 +15,8 @@ import (
 // tunnel is a connection to a port on a pod's loopback, by way of the API server and the
 // node. Each message begins with a stream's number, and each stream with the port's two bytes.
 type tunnel struct {
-	socket *websocket.Conn
+	socket    *websocket.Conn
+	stopPulse context.CancelFunc
 	// message is what is left of the one being read.
 	message io.Reader
 	begun   [2]bool
@@ -41,16 +42,15 @@ func (a *api) forward(ctx context.Context, pod string, port int) (*tunnel, error
 		return nil, err
 	}
 	socket.SetReadLimit(-1) // no message is held whole
-	t := &tunnel{socket: socket}
-	go t.pulse()
-	return t, nil
+	open, stop := context.WithCancel(context.Background())
+	go pulse(open, socket)
+	return &tunnel{socket: socket, stopPulse: stop}, nil
 }
 
-// pulse sends empty messages, which the node drops. It ends after the tunnel has.
-func (t *tunnel) pulse() {
-	for {
-		time.Sleep(tunnelPulse)
-		if t.socket.Write(context.Background(), websocket.MessageBinary, nil) != nil {
+// pulse sends empty messages, which the node drops.
+func pulse(ctx context.Context, socket *websocket.Conn) {
+	for sleep(ctx, tunnelPulse) {
+		if socket.Write(ctx, websocket.MessageBinary, nil) != nil {
 			return
 		}
 	}
@@ -114,6 +114,7 @@ func (t *tunnel) Write(p []byte) (int, error) {
 
 // Close wakes the reader and the writer, and does not wait for the other side.
 func (t *tunnel) Close() error {
+	t.stopPulse()
 	_ = t.socket.CloseNow() // it fails only if it was closed already
 	return nil
 }

@@ -40,6 +40,9 @@ func (b *Backend) launch(ctx context.Context, k kind, hold time.Duration, progre
 	}
 	if err != nil {
 		_ = p.remove() // what is left is swept
+		if class := b.config.RuntimeClass; class != "" && (errors.Is(err, errNoFirewall) || errors.Is(err, errNoGuest)) {
+			err = fmt.Errorf("%w; the RuntimeClass %s must keep a pod's network in the node's kernel, which gVisor and Kata do not", err, class)
+		}
 		return nil, fmt.Errorf("start %s: %w", p, err)
 	}
 	b.work.Go(func() {
@@ -52,7 +55,10 @@ func (b *Backend) launch(ctx context.Context, k kind, hold time.Duration, progre
 	return p, nil
 }
 
-var errSlow = errors.New("it did not start in time")
+var (
+	errSlow    = errors.New("it did not start in time")
+	errNoGuest = errors.New("the guest cannot be reached by port-forward")
+)
 
 type event struct{ Reason, Message string }
 
@@ -151,7 +157,7 @@ func (p *pod) attach(ctx context.Context, key container.Key) error {
 			if err := context.Cause(ctx); err != nil && !errors.Is(err, errSlow) {
 				return err
 			}
-			return fmt.Errorf("reach the guest by port-forward: %w", last)
+			return fmt.Errorf("%w: %w", errNoGuest, last)
 		}
 	}
 }

@@ -3,10 +3,12 @@
 package kubernetes
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"net"
 	"strings"
 	"testing"
 	"time"
@@ -170,7 +172,7 @@ func allow(rule int, verbs ...string) func(namespace, role object) {
 	return func(_, role object) { role["rules"].([]any)[rule].(object)["verbs"] = verbs }
 }
 
-// The start's own timeout is far beyond the test's, so each reason comes without it.
+// The start's timeout is far beyond the test's, so each other reason comes without it.
 func TestReasonsForNotStarting(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
@@ -195,6 +197,12 @@ func TestReasonsForNotStarting(t *testing.T) {
 			s.post("/apis/node.k8s.io/v1/runtimeclasses", object{"metadata": object{"name": s.name}, "handler": "missing"})
 			c.RuntimeClass = s.name
 		}},
+		"Timeout": {want: []string{"it did not start"}, prepare: func(s *space, c *Config) {
+			silent, err := net.Listen("tcp", "127.0.0.1:0")
+			must(s.t, err)
+			s.t.Cleanup(func() { must(s.t, silent.Close()) })
+			c.GuestImage, c.StartTimeout = silent.Addr().String()+"/slow:1", 4*time.Second
+		}},
 		"Quota": {want: []string{"exceeded quota: few"}, prepare: func(s *space, _ *Config) {
 			s.post("resourcequotas", object{"metadata": object{"name": "few"}, "spec": object{"hard": object{"limits.cpu": "1"}}})
 			s.eventually("the quota is counted", func() bool { return strings.Contains(s.text("resourcequotas/few", nil), `"used"`) })
@@ -209,7 +217,7 @@ func TestReasonsForNotStarting(t *testing.T) {
 			if c.prepare != nil {
 				c.prepare(s, &c.config)
 			}
-			c.config.ScheduleTimeout, c.config.StartTimeout = time.Second, time.Hour
+			c.config.ScheduleTimeout, c.config.StartTimeout = time.Second, cmp.Or(c.config.StartTimeout, time.Hour)
 			_, err := sandbox.Open(t.Context(), s.backend(c.config), c.sandbox)
 			failsSaying(t, err, c.want...)
 			for name, state := range s.pods() {

@@ -129,9 +129,11 @@ func TestWarmPool(t *testing.T) {
 
 	// A claim asks the API server nothing.
 	requests.Lock()
-	defer time.AfterFunc(time.Minute, func() { panic("a claim waits for the API server") }).Stop()
-	defer requests.Unlock()
-	equal(t, "the output", sh(t, open(t, b, sandbox.Config{Limits: sandbox.Limits{Timeout: time.Minute}}), "echo warm"), "warm")
+	release := sync.OnceFunc(requests.Unlock)
+	defer release()
+	late := time.AfterFunc(90*time.Second, release)
+	equal(t, "the output", sh(t, open(t, b, sandbox.Config{Limits: sandbox.Limits{Timeout: time.Hour}}), "echo warm"), "warm")
+	equal(t, "it came while requests were held", late.Stop(), true)
 }
 
 func TestPoolKeepsTheLatestKinds(t *testing.T) {

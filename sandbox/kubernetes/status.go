@@ -68,7 +68,10 @@ func (s *podState) finished() bool {
 
 func (s *podState) deleted() bool { return s.gone || !s.Metadata.DeletionTimestamp.IsZero() }
 
-var errHungUp = errors.New("the connection to the pod was lost")
+var (
+	errHungUp     = errors.New("the connection to the pod was lost")
+	errNoFirewall = errors.New("the firewall could not be installed")
+)
 
 // ending says why the pod has ended, or returns nil.
 func (s *podState) ending() error {
@@ -93,22 +96,22 @@ func (s *podState) ending() error {
 		case end.Reason == "OOMKilled":
 			return errors.New("the pod ran out of memory")
 		default:
-			return fmt.Errorf("%s (status %d): %s", failureOf(c.Name), end.ExitCode, quoted(end.Message))
+			return fmt.Errorf("%w (status %d): %s", failureOf(c.Name), end.ExitCode, quoted(end.Message))
 		}
 	}
 	return errHungUp
 }
 
-func failureOf(container string) string {
+func failureOf(container string) error {
 	switch container {
 	case installContainer:
-		return "the guest's program could not be copied from the guest image"
+		return errors.New("the guest's program could not be copied from the guest image")
 	case firewallContainer:
-		return "the firewall could not be installed"
+		return errNoFirewall
 	case sandboxContainer:
-		return "the guest failed"
+		return errors.New("the guest failed")
 	}
-	return "the container " + container + " failed"
+	return fmt.Errorf("the container %s failed", container)
 }
 
 // stuck says why a container will not start, or returns nil. Kubernetes would try for ever.
