@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/paddock-sandbox/paddock/internal/egresstest"
 	"github.com/paddock-sandbox/paddock/internal/testkit"
 	"github.com/paddock-sandbox/paddock/internal/testkit/localtest"
 	"github.com/paddock-sandbox/paddock/sandbox"
@@ -93,5 +94,45 @@ func TestPlainSnapshots(t *testing.T) {
 		localtest.Sh(t, sb, "printf two > a/b/f; touch -d @1 a/b/f")
 		ok(t, errors.Join(sb.Pause(t.Context()), sb.Resume(t.Context())))
 		prints(t, sb, "cat a/link; stat -c %Y a/b/f", "two1\n")
+	}
+}
+
+func TestPlainPauser(t *testing.T) {
+	t.Parallel()
+	p, ctx := newProvider(t), t.Context()
+	p.dress = func(shown *bare, _ sandbox.Spec) sandbox.Instance {
+		return struct {
+			*bare
+			sandbox.Pauser
+		}{shown, shown.Instance.(sandbox.Pauser)}
+	}
+	sb := localtest.OpenOn(t, p, sandbox.Config{Name: "frozen"})
+	ok(t, errors.Join(sb.Pause(ctx), sb.WriteFile(ctx, "a/file", []byte("one"))))
+	info, err := sb.Snapshot(ctx)
+	ok(t, errors.Join(err, sb.WriteFile(ctx, "a/file", []byte("two")), sb.Close()))
+	prints(t, localtest.OpenOn(t, p, sandbox.Config{From: info.ID}), "cat a/file", "one")
+	prints(t, localtest.OpenOn(t, p, sandbox.Config{Name: "frozen"}), "cat a/file", "two")
+}
+
+// The setup has its policy in each machine, and the workload only ever the sandbox's.
+func TestPolicyAcrossMachines(t *testing.T) {
+	t.Parallel()
+	m, err := sandbox.ParseManifest([]byte(`setup: {policy: {allow: [setup.test]}, commands: [getent hosts setup.test]}`), "")
+	ok(t, err)
+	const reached = "for host in setup one two; do getent hosts $host.test >/dev/null && echo $host; done; true"
+	for _, offline := range []bool{false, true} {
+		want := func(host string) string { return map[bool]string{false: host + "\n"}[offline] }
+		c := sandbox.Config{Manifest: m, Egress: egresstest.Config(t, "allow: [one.test]", nil)}
+		c.Egress.Offline = offline
+		sb := localtest.OpenOn(t, newProvider(t), c)
+		prints(t, sb, reached, want("one"))
+		ok(t, errors.Join(sb.Pause(t.Context()), sb.SetPolicy(egresstest.Policy(t, "allow: [two.test]"))))
+		info, err := sb.Snapshot(t.Context())
+		if ok(t, errors.Join(err, sb.Resume(t.Context()))); !info.Pinned {
+			t.Error("a snapshot that was asked for in a pause is not pinned")
+		}
+		prints(t, sb, reached, want("two"))
+		ok(t, sb.SetPolicy(c.Egress.Policy))
+		prints(t, sb, reached, want("one"))
 	}
 }

@@ -215,4 +215,10 @@ func (c *Claim) dropStrays() error {
 }
 
 // Release implements [native.Claim].
-func (c *Claim) Release() error { return errors.Join(c.dropStrays(), c.lock.Close()) }
+func (c *Claim) Release() error {
+	err := c.dropStrays()
+	if file, ok := c.lock.(*os.File); ok && c.note.Record == nil { // only this kind of lock may be deleted
+		_ = os.Remove(file.Name())
+	}
+	return errors.Join(err, c.lock.Close())
+}
