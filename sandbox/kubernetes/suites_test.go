@@ -30,11 +30,11 @@ func TestPortable(t *testing.T) {
 	sandboxtest.Portable(t, sandboxtest.Config{Backend: localtest.Backend(t)}, suiteConfig(newSpace(t).backend(Config{})))
 }
 
-// It measures the heap, and so runs alone.
+// It measures the heap, and so runs alone. Some of its pods are warm, and some are not.
 func TestFirewall(t *testing.T) {
 	options := egresstest.Options{Image: rig.Tools, Unprivileged: true, NoSystemLayer: true, Interfaces: []string{"eth0"}}
 	if os.Getenv("PADDOCK_TEST_SLOW") == "" {
 		options.Skip = map[string]string{"Gigabyte": "it is slow through an API server: set PADDOCK_TEST_SLOW=1"}
 	}
-	egresstest.Run(t, newSpace(t).backend(Config{}), options)
+	egresstest.Run(t, newSpace(t).backend(Config{Warm: 2}), options)
 }
