@@ -4,8 +4,10 @@ package kubernetes
 
 import (
 	"errors"
+	"net/http"
 	"testing"
 
+	"github.com/paddock-sandbox/paddock/internal/container"
 	"github.com/paddock-sandbox/paddock/sandbox"
 )
 
@@ -84,4 +86,29 @@ func TestBrokenChannel(t *testing.T) {
 	_, err := sb.Run(t.Context(), sandbox.Shell("true"))
 	failsSaying(t, err, errHungUp.Error(), p.name)
 	equal(t, "the output", sh(t, sb, "echo again"), "again")
+}
+
+// watchCutter ends each watch before it has told anything.
+type watchCutter struct{ next http.RoundTripper }
+
+func (c watchCutter) RoundTrip(r *http.Request) (*http.Response, error) {
+	resp, err := c.next.RoundTrip(r)
+	if err == nil && r.URL.Query().Has("watch") {
+		_ = resp.Body.Close()
+		resp.Body = http.NoBody
+	}
+	return resp, err
+}
+
+func TestChangesBetweenWatchesAreSeen(t *testing.T) {
+	t.Parallel()
+	s := newSpace(t)
+	b := s.backend(Config{NodeSelector: nowhere})
+	b.api.client.Transport = watchCutter{b.api.client.Transport}
+	p, err := rawPod(t, b, container.NewKey(), func(object) {})
+	must(t, err)
+	s.eventually("the scheduler's verdict is seen", func() bool { _, ok := p.state.Load().condition("PodScheduled", "False"); return ok })
+	must(t, s.admin.deletePod(t.Context(), p.name))
+	s.eventually("the deletion is seen", func() bool { return p.life.Err() != nil })
+	failsSaying(t, p.explain(), "the pod was deleted")
 }

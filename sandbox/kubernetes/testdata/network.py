@@ -10,7 +10,10 @@ import threading
 from collections.abc import Callable
 
 PORT = 7000
-ECHO = {socket.AF_INET: (socket.IPPROTO_ICMP, 8), socket.AF_INET6: (socket.IPPROTO_ICMPV6, 128)}
+ECHO = {
+    socket.AF_INET: (socket.IPPROTO_ICMP, 8),
+    socket.AF_INET6: (socket.IPPROTO_ICMPV6, 128),
+}
 
 
 def family(address: str) -> socket.AddressFamily:
@@ -25,10 +28,14 @@ def record(receive: Callable[[], bytes]) -> None:
 
 
 def listen() -> None:
-    tcp = socket.create_server(("::", PORT), family=socket.AF_INET6, dualstack_ipv6=True)
+    tcp = socket.create_server(
+        ("::", PORT), family=socket.AF_INET6, dualstack_ipv6=True
+    )
     udp = socket.socket(socket.AF_INET6, socket.SOCK_DGRAM)
     udp.bind(("::", PORT))
-    raw = [socket.socket(f, socket.SOCK_RAW, protocol) for f, (protocol, _) in ECHO.items()]
+    raw = [
+        socket.socket(f, socket.SOCK_RAW, protocol) for f, (protocol, _) in ECHO.items()
+    ]
     threading.Thread(target=record, args=[lambda: tcp.accept()[0].recv(999)]).start()
     for s in [udp, *raw]:
         threading.Thread(target=record, args=[lambda s=s: s.recv(999)]).start()
@@ -38,9 +45,17 @@ def listen() -> None:
 def send(word: str, address: str) -> None:
     f = family(address)
     protocol, echo = ECHO[f]
-    for way, kind in (("udp", socket.SOCK_DGRAM), ("icmp", socket.SOCK_RAW), ("icmp", socket.SOCK_DGRAM), ("tcp", socket.SOCK_STREAM)):
+    for way, kind in (
+        ("udp", socket.SOCK_DGRAM),
+        ("icmp", socket.SOCK_RAW),
+        ("icmp", socket.SOCK_DGRAM),
+        ("tcp", socket.SOCK_STREAM),
+    ):
         data = f"<{word} {way} {address}>".encode()
-        with contextlib.suppress(OSError), socket.socket(f, kind, protocol if way == "icmp" else 0) as s:
+        with (
+            contextlib.suppress(OSError),
+            socket.socket(f, kind, protocol if way == "icmp" else 0) as s,
+        ):
             s.settimeout(20 if word == "control" else 2)
             s.connect((address, 0 if way == "icmp" else PORT))
             s.send(bytes([echo, 0, 0, 0, 0, 0, 0, 0]) + data if way == "icmp" else data)
@@ -49,8 +64,13 @@ def send(word: str, address: str) -> None:
 def ask(address: str) -> None:
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
-    with contextlib.suppress(OSError), tls.wrap_socket(socket.create_connection((address, 443), 30)) as s:
-        s.sendall(f"GET /version HTTP/1.1\r\nHost: {'[' + address + ']' if ':' in address else address}\r\nConnection: close\r\n\r\n".encode())
+    with (
+        contextlib.suppress(OSError),
+        tls.wrap_socket(socket.create_connection((address, 443), 30)) as s,
+    ):
+        s.sendall(
+            f"GET /version HTTP/1.1\r\nHost: {'[' + address + ']' if ':' in address else address}\r\nConnection: close\r\n\r\n".encode()
+        )
         if b"Audit-Id" in s.makefile("rb").read():
             print(address)
 
