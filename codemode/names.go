@@ -31,18 +31,6 @@ func checkName(name string) error {
 	return nil
 }
 
-// underscored returns the form of name that needs no brackets.
-func underscored(name string) string {
-	parts := strings.Split(name, ".")
-	for i, part := range parts {
-		parts[i] = schemats.Identifier(part)
-	}
-	if !schemats.IsVariable(parts[0]) {
-		parts[0] += "_"
-	}
-	return strings.Join(parts, ".")
-}
-
 // assignNames returns the tools that can be offered. No name goes to two of them.
 func assignNames(tools []Tool) (entries []*entry, problems []error) {
 	taken, groups := map[string]bool{}, map[string]bool{}
@@ -93,7 +81,7 @@ func assignNames(tools []Tool) (entries []*entry, problems []error) {
 				problems = append(problems, problem(e.Name, "its alias %q is left out: %w", clip(alias, maxName), err))
 			}
 		}
-		plain := slices.IndexFunc(e.names, func(name string) bool { return name == underscored(name) })
+		plain := slices.IndexFunc(e.names, func(name string) bool { return name == schemats.Underscored(name) })
 		e.shown = e.names[max(plain, 0)]
 		if root, _, _ := strings.Cut(e.shown, "."); !schemats.IsVariable(root) {
 			problems = append(problems, problem(e.Name, "it is not declared, as %q cannot name a variable and no alias is free", root))
@@ -105,7 +93,7 @@ func assignNames(tools []Tool) (entries []*entry, problems []error) {
 
 func (e *entry) wantedAliases() []string {
 	var wanted []string
-	for _, alias := range slices.Concat(e.Aliases, []string{underscored(e.Name)}) {
+	for _, alias := range slices.Concat(e.Aliases, []string{schemats.Underscored(e.Name)}) {
 		if alias != e.Name && !slices.Contains(wanted, alias) {
 			wanted = append(wanted, alias)
 		}

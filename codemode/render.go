@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/paddock-sandbox/paddock/internal/excerpt"
 	"github.com/paddock-sandbox/paddock/script"
 )
 
@@ -138,17 +139,7 @@ func status(c script.Call) string {
 	return string(c.Status)
 }
 
-// cut returns valid text of at most n bytes, which is over 100. It keeps the start
-// and the end of s, and says how much lay between.
-func cut(s string, n int) string {
-	if s = strings.ToValidUTF8(s, "\uFFFD"); len(s) <= n {
-		return s
-	}
-	const note = "\n[… %d of %d bytes cut: return or log less …]\n"
-	n -= len(fmt.Sprintf(note, len(s), len(s)))
-	head, tail := strings.ToValidUTF8(s[:n-n/5], ""), strings.ToValidUTF8(s[len(s)-n/5:], "")
-	return head + fmt.Sprintf(note, len(s)-len(head)-len(tail), len(s)) + tail
-}
+func cut(s string, n int) string { return excerpt.Ends(s, n, "return or log less") }
 
 // clip returns valid text of at most n bytes, which ends in an ellipsis if s is longer.
 func clip(s string, n int) string {

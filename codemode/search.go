@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/paddock-sandbox/paddock/internal/schemats"
 )
 
 const (
@@ -53,7 +55,7 @@ func (a *API) Search(query string, limit int) string {
 
 // written returns a name as it is, or quoted if it needs brackets.
 func written(name string) string {
-	if strings.TrimSuffix(underscored(name), "_") == strings.TrimSuffix(name, "_") {
+	if strings.TrimSuffix(schemats.Underscored(name), "_") == strings.TrimSuffix(name, "_") {
 		return name
 	}
 	return quote(name)

@@ -5,7 +5,6 @@ import (
 	"io"
 	"io/fs"
 	"net"
-	"reflect"
 
 	"github.com/paddock-sandbox/paddock/egress"
 	"github.com/paddock-sandbox/paddock/internal/channel"
@@ -145,13 +144,4 @@ type signaller interface {
 }
 
 // traitsOf describes a back end. One from elsewhere is known by its type's package.
-func traitsOf(backend Backend) native.Traits {
-	if own, ok := backend.(interface{ Native() native.Traits }); ok {
-		return own.Native()
-	}
-	t := reflect.TypeOf(backend)
-	if t.Kind() == reflect.Pointer {
-		t = t.Elem()
-	}
-	return native.Traits{Kind: "go:" + t.PkgPath()}
-}
+func traitsOf(backend Backend) native.Traits { return native.TraitsOf(backend) }

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -70,17 +69,8 @@ func parseRecord(data []byte) (r record, err error) {
 	return r, nil
 }
 
-var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
-
-func checkName(name string) error {
-	if len(name) > 64 || !validName.MatchString(name) {
-		return fmt.Errorf("%.80q cannot name a sandbox: use up to 64 letters, digits, '.', '_' and '-', starting with a letter or digit", name)
-	}
-	return nil
-}
-
 func claim(ctx context.Context, backend Backend, name string, waiting func()) (native.Claim, error) {
-	if err := checkName(name); err != nil {
+	if err := native.CheckName(name); err != nil {
 		return nil, err
 	}
 	return keeperOf(backend).Claim(ctx, name, waiting)

@@ -110,7 +110,7 @@ func keptInStore(ctx context.Context, book names.Book) ([]native.Kept, error) {
 		return k.Err == nil && !r.Copy.OtherStore && (headed || book.Holder == nil)
 	})
 	for _, head := range heads {
-		if checkName(head.Name) != nil || slices.ContainsFunc(all, func(k native.Kept) bool { return k.Name == head.Name }) {
+		if native.CheckName(head.Name) != nil || slices.ContainsFunc(all, func(k native.Kept) bool { return k.Name == head.Name }) {
 			continue
 		}
 		k := native.Kept{Name: head.Name, InUse: book.InUse(head.Name)}

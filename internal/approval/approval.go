@@ -53,6 +53,9 @@ type Request struct {
 
 const kind = "approval"
 
+// Ask returns the payload with which a rule asks.
+func Ask(rule string) Request { return Request{kind, rule} }
+
 // IsRequest reports whether payload has the kind of a [Request], whatever else it has.
 func IsRequest(payload script.Value) bool {
 	var fields map[string]script.Value
@@ -99,7 +102,7 @@ func Check(ctx context.Context, names []string) error {
 	for _, label := range call.Labels {
 		rule, ok := strings.CutPrefix(label, labelPrefix)
 		if ok && slices.ContainsFunc(names, func(name string) bool { return Match(rule, name) }) {
-			return script.Interrupt(Request{kind, rule})
+			return script.Interrupt(Ask(rule))
 		}
 	}
 	return nil

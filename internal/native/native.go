@@ -4,8 +4,11 @@ package native
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"path/filepath"
+	"reflect"
+	"regexp"
 	"sync"
 
 	"github.com/paddock-sandbox/paddock/internal/statedir"
@@ -30,6 +33,28 @@ type Traits struct {
 	// Base is set if it keeps what a sandbox installs apart, and starts sandboxes on layers.
 	// It identifies what a sandbox of that image would lie on: a system layer fits only its own.
 	Base func(ctx context.Context, image string, progress func(step string, done, total int64)) (string, error)
+}
+
+// TraitsOf describes any back end.
+func TraitsOf(backend any) Traits {
+	if own, ok := backend.(interface{ Native() Traits }); ok {
+		return own.Native()
+	}
+	t := reflect.TypeOf(backend)
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	return Traits{Kind: "go:" + t.PkgPath()}
+}
+
+var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
+
+// CheckName refuses what cannot name a sandbox.
+func CheckName(name string) error {
+	if len(name) > 64 || !validName.MatchString(name) {
+		return fmt.Errorf("%.80q cannot name a sandbox: use up to 64 letters, digits, '.', '_' and '-', starting with a letter or digit", name)
+	}
+	return nil
 }
 
 // Folder returns Dir or its default.

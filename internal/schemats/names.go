@@ -50,3 +50,15 @@ func key(name string) string {
 	}
 	return Quote(name)
 }
+
+// Underscored returns the form of a dotted name that needs no brackets.
+func Underscored(name string) string {
+	parts := strings.Split(name, ".")
+	for i, part := range parts {
+		parts[i] = Identifier(part)
+	}
+	if !IsVariable(parts[0]) {
+		parts[0] += "_"
+	}
+	return strings.Join(parts, ".")
+}

@@ -9,6 +9,7 @@
 //	notices/LEASE    what that work is about to delete (notice.go)
 //	identity/NAME    empty: tells this store from others
 //	collected/last   empty: its time is that of the last automatic collection
+//	tasks/NAME/...   the journal of an agent's task (package tasklog)
 //
 // A record refers to an index of pages, a page to the chunks of its files (tree.go).
 // Every reference has both the chunk's hash and its place, so reading needs no
@@ -49,6 +50,9 @@ func New(blobs snapblob.Store, limits fstree.Limits) *Store {
 
 // Limits returns the store's limits, with their defaults.
 func (s *Store) Limits() fstree.Limits { return s.limits }
+
+// Blobs returns the objects below the store, for what is kept beside snapshots.
+func (s *Store) Blobs() snapblob.Store { return s.blobs }
 
 // Identities returns what tells this store from others, and makes that if need be.
 // There is one, unless two callers were the first.

@@ -1,0 +1,105 @@
+package agent
+
+import (
+	"crypto/rand"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/paddock-sandbox/paddock/internal/approval"
+	"github.com/paddock-sandbox/paddock/script"
+)
+
+// namesOf returns what a rule may call a tool of the kit.
+func namesOf(tool string) []string { return []string{tool, group + tool} }
+
+func fits(rule string, names []string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return approval.Match(rule, name) })
+}
+
+// newRules returns the rules that the journal lacks. A misspelt one would guard nothing.
+func (r *run) newRules() (rules []string, err error) {
+	var names []string
+	for _, t := range r.kit.tools {
+		names = append(names, namesOf(t.Name)...)
+	}
+	if r.kit.programs != nil {
+		for _, t := range r.kit.programs.config.Tools {
+			names = append(names, programNames(t)...)
+		}
+	}
+	for _, rule := range r.task.Ask {
+		switch {
+		case slices.Contains(r.rules, rule) || slices.Contains(rules, rule):
+		case len(rule) > maxRuleSize || len(r.rules)+len(rules) >= maxRules || !utf8.ValidString(rule):
+			return nil, fmt.Errorf("it may have %d rules, of %d bytes of UTF-8 each", maxRules, maxRuleSize)
+		case !fits(rule, names):
+			return nil, fmt.Errorf("the rule %.80q fits no tool", rule)
+		default:
+			rules = append(rules, rule)
+		}
+	}
+	return rules, nil
+}
+
+// ruleFor returns the first rule that makes a tool wait.
+func (r *run) ruleFor(tool string) (string, bool) {
+	if i := slices.IndexFunc(r.rules, func(rule string) bool { return fits(rule, namesOf(tool)) }); i >= 0 {
+		return r.rules[i], true
+	}
+	return "", false
+}
+
+func (r *run) checkAnswers() error {
+	for _, id := range slices.Sorted(maps.Keys(r.task.Answers)) {
+		if !r.asked[id] {
+			return fmt.Errorf("it has no interruption %.80q", id)
+		}
+	}
+	for id, answer := range r.answers() {
+		given, err := valueOf(answer)
+		if err != nil {
+			return fmt.Errorf("the answer to %s: %w", id, err)
+		}
+		q := r.parked.Questions[slices.IndexFunc(r.parked.Questions, func(q question) bool { return q.ID == id })]
+		if _, _, valid := approval.Verdict(given); !valid && approval.IsRequest(q.Payload) {
+			return fmt.Errorf(`the answer to %s must be true, false, or {"approved": bool, "reason": text}`, id)
+		}
+	}
+	return nil
+}
+
+// answers returns those that are for the call that waits.
+func (r *run) answers() map[string]any {
+	answers := map[string]any{}
+	if r.waits() {
+		for _, q := range r.parked.Questions {
+			if answer, ok := r.task.Answers[q.ID]; ok {
+				answers[q.ID] = answer
+			}
+		}
+	}
+	return answers
+}
+
+// verdict says what becomes of a model's own call. It runs if both results are nil.
+func (r *run) verdict(tool string, args script.Value) (wait *park, denial *Output, err error) {
+	if r.parked != nil {
+		given, _ := valueOf(r.answers()[r.parked.Questions[0].ID]) // checkAnswers has tried it
+		if approved, reason, _ := approval.Verdict(given); !approved {
+			return nil, new(failure("%s", strings.TrimSuffix("The call to "+tool+" was denied: "+reason, ": "))), nil
+		}
+		return nil, nil, nil
+	}
+	rule, asks := r.ruleFor(tool)
+	if !asks {
+		return nil, nil, nil
+	}
+	q := question{ID: strings.ToLower(rand.Text()[:16]), Function: tool}
+	if q.Arguments, err = valueOf([]script.Value{args}); err == nil {
+		q.Payload, err = valueOf(approval.Ask(rule))
+	}
+	return &park{Questions: []question{q}}, nil, err
+}

@@ -1,0 +1,4 @@
+package agent
+
+// defaults are the capabilities of a task that names none.
+func defaults() []Capability { return nil }
