@@ -27,8 +27,10 @@ type run struct {
 
 	*journal
 	stage
-	// losses counts the sandboxes that the present step has cost.
-	losses int
+	// losses counts the sandboxes that the present step has cost. At maxLosses it is
+	// not made again, and the model is told the setback.
+	losses  int
+	setback string
 
 	observing sync.Mutex
 }
@@ -164,10 +166,17 @@ func (r *run) begin(ctx context.Context) (err error) {
 		return nil
 	}
 	changed, err := r.restore(ctx, r.snapshot)
-	if changed {
+	if err != nil {
+		return err
+	} else if changed {
 		r.observe(Event{Kind: EventRestore, Text: r.snapshot})
 	}
-	return err
+	// The policy may be new, and a sandbox that is rebuilt must not get the old one.
+	now, err := r.save(ctx, r.snapshot, false)
+	if err != nil || now == r.snapshot {
+		return err
+	}
+	return r.add(ctx, entry{Snapshot: now})
 }
 
 // revive replaces a sandbox that was lost.

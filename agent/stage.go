@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -93,8 +94,8 @@ func sameFiles(a, b *snapstore.Record) bool {
 	return a.System == nil || a.System.Digest() == b.System.Digest()
 }
 
-// save returns a snapshot of the present files, which outlives the sandbox. That is
-// last, if it has them.
+// save returns a snapshot of the present files and policy, which outlives the sandbox.
+// That is last, if it has them.
 func (s *stage) save(ctx context.Context, last string, origin bool) (string, error) {
 	now, err := s.checkpoint(ctx)
 	if lost := s.lost(); lost != nil {
@@ -103,7 +104,7 @@ func (s *stage) save(ctx context.Context, last string, origin bool) (string, err
 		return "", err
 	}
 	if !origin {
-		if before, err := s.store.Get(ctx, last); err == nil && sameFiles(before, now) {
+		if before, err := s.store.Get(ctx, last); err == nil && sameFiles(before, now) && bytes.Equal(before.Meta, now.Meta) {
 			return last, nil
 		}
 	}

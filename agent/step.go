@@ -13,6 +13,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/approval"
 	"github.com/paddock-sandbox/paddock/internal/excerpt"
 	"github.com/paddock-sandbox/paddock/script"
+	"github.com/paddock-sandbox/paddock/snapshot"
 )
 
 const (
@@ -45,10 +46,17 @@ func (r *run) step(ctx context.Context) error {
 		return err
 	}
 	e := entry{Park: outcomes[0].wait}
-	if e.Snapshot, err = r.save(ctx, r.snapshot, false); errors.Is(err, errLost) && r.losses < maxLosses {
-		r.losses++
+	switch e.Snapshot, err = r.save(ctx, r.snapshot, false); {
+	case err == nil:
+	case r.losses == maxLosses:
+		return err
+	case errors.Is(err, errLost):
+		r.losses, r.setback = r.losses+1, fmt.Sprintf("The sandbox was lost each of the %d times that this call was made.", maxLosses)
 		return nil // the next step revives it
-	} else if err != nil {
+	case errors.Is(err, snapshot.ErrLimit):
+		r.losses, r.setback = maxLosses, fmt.Sprintf("This call left files that cannot be saved (%v).", err)
+		return r.revive(ctx, err)
+	default:
 		return err
 	}
 	if r.journal.machine == "" {
@@ -102,12 +110,15 @@ func (r *run) call(ctx context.Context, call ToolCall) (o outcome, err error) {
 	case len(r.effects) > 0:
 		return outcome{out: r.cutOff("This call was cut off, and has not been made again.")}, nil
 	case r.losses == maxLosses:
-		return outcome{out: r.cutOff(fmt.Sprintf("The sandbox was lost each of the %d times that this call was made.", maxLosses))}, nil
+		return outcome{out: r.cutOff(r.setback)}, nil
 	case call.ID == r.cut:
 		return outcome{out: failure("The reply was cut off at the limit on its length, so this call was not made. Send less at a time.")}, nil
 	}
 	t, args, refusal := r.kit.check(ctx, call.Name, []byte(call.Arguments))
-	if refusal != nil {
+	isProgram := r.kit.programs != nil && call.Name == executeTool
+	if r.parked != nil && (refusal != nil || r.parked.Continuation != "" && !isProgram) {
+		return o, fmt.Errorf("the call that waits needs the tool %s, as it was", call.Name)
+	} else if refusal != nil {
 		return outcome{out: refusal.fitted()}, nil
 	}
 	effects := &recorder{journal: r.journal}
@@ -119,10 +130,8 @@ func (r *run) call(ctx context.Context, call ToolCall) (o outcome, err error) {
 			return outcome{out: denial.fitted()}, nil
 		}
 	}
-	if p := r.kit.programs; p != nil && t.Name == executeTool {
+	if isProgram {
 		return r.program(ctx, args, effects)
-	} else if r.parked != nil && r.parked.Continuation != "" {
-		return o, invalid(errors.New("a program waits, and it needs code mode to go on"))
 	}
 	end := func(string) {}
 	if !t.Idempotent || r.parked != nil { // an approval is good for one attempt
