@@ -26,6 +26,7 @@ type exchange struct {
 	body       io.ReadCloser
 	webSocket  bool
 	asked      bool
+	sent       bool // the transport has the body
 	masker     *mask.Masker
 	hidesProxy *mask.Masker // set if the request carries the proxy's credential
 	flow       *flow
@@ -99,6 +100,7 @@ func (x *exchange) act(ctx context.Context, s *state, v verdict, record *Record)
 	// net/http writes to the process's log what follows a reply on a kept connection,
 	// such as the body with which a careless server answers HEAD.
 	out.Close = (x.masker != nil || x.hidesProxy != nil) && out.Method == http.MethodHead
+	x.sent = true
 	resp, err = x.transports().send(out, to, http2)
 	if err != nil {
 		return nil, cmp.Or(context.Cause(ctx), err)

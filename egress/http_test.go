@@ -53,6 +53,24 @@ func TestActions(t *testing.T) {
 	})
 }
 
+func TestOwnRepliesLetAnHTTP2UploadFinish(t *testing.T) {
+	c := newRig(t, `allow: {api.test: [{match: {path: {exact: /teapot}}, response: {statusCode: 418}}]}`, Config{}).client(true)
+	for path, status := range map[string]int{"/teapot": 418, "/a/../teapot": 403} {
+		body, upload := io.Pipe()
+		written := make(chan error, 1)
+		go func() {
+			_, err := upload.Write(make([]byte, 4*streamWindow))
+			written <- errors.Join(err, upload.Close())
+		}()
+		send(c, request("PUT", "https://api.test"+path, body)).want(t, status, "")
+		if err := <-written; err != nil {
+			t.Errorf("%s: %v", path, err)
+		}
+	}
+	endless, _ := io.Pipe()
+	send(c, request("PUT", "https://api.test/teapot", endless)).want(t, 418, "")
+}
+
 func TestHeadersPassAsTheyAre(t *testing.T) {
 	r := newRig(t, `allow: {a.test: [{match: {headers: [{key: {exact: x-dry-run}}]}, transform: [{headers: {X-Key: k}}]}]}`,
 		Config{Resolve: hosts{"a.test": testserver.HTTP(t, testserver.TLS(), func(w http.ResponseWriter, r *http.Request) {

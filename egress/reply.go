@@ -117,6 +117,14 @@ func (u *upload) Read(p []byte) (int, error) {
 
 func (u *upload) Close() error { return nil }
 
+// discardUpload lets an HTTP/2 client finish a request that the gateway answers itself,
+// for up to 2 s and 16 MiB. An earlier reply resets the stream, and then curl 7 drops it.
+func discardUpload(w http.ResponseWriter, r *http.Request) {
+	if http.NewResponseController(w).SetReadDeadline(time.Now().Add(2*time.Second)) == nil {
+		_, _ = io.CopyN(io.Discard, r.Body, 16<<20)
+	}
+}
+
 // reply streams resp to the client, and closes its body.
 func (h *handler) reply(w http.ResponseWriter, x *exchange, resp *http.Response) {
 	defer resp.Body.Close()

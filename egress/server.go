@@ -145,6 +145,9 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		resp = failureReply(to, err)
 	}
+	if r.ProtoMajor == 2 && !x.sent && r.ContentLength != 0 {
+		discardUpload(w, r)
+	}
 	h.reply(w, x, resp)
 }
 
