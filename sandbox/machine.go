@@ -81,6 +81,7 @@ func (s *Sandbox) boot(ctx context.Context, backend Backend, spec Spec, extra na
 		taken.Store(true)
 		return gateway
 	}
+	extra.Runtime = s.snaps.config.runtime
 	if m.Instance, err = backend.Start(native.WithStart(ctx, extra), spec); err != nil {
 		return nil, errors.Join(err, free())
 	}

@@ -83,6 +83,7 @@ func (f *furnishing) setUp(ctx context.Context, backend Backend, c Config, setup
 	}
 
 	own := Config{From: f.snapshot, Image: c.Image, Env: f.s.env, Egress: c.Egress, Progress: c.Progress, Snapshots: c.Snapshots, forSetup: true}
+	own.runtime = f.s.snaps.config.runtime
 	own.Egress.Policy, own.Egress.Offline = setup.Policy, false
 	own.Limits = Limits{Memory: c.Limits.Memory, CPUs: c.Limits.CPUs, Processes: c.Limits.Processes, Disk: c.Limits.Disk}
 	s, err := Open(ctx, backend, own)

@@ -30,6 +30,8 @@ type record struct {
 	Disk  int64  `json:"disk,omitempty"`
 	// Images takes the place of Image for the back ends other than local, by their kind.
 	Images map[string]namedImage `json:"images,omitempty"`
+	// Runtime is the last that a back end named for it. A fork has its own.
+	Runtime namedRuntime `json:"runtime,omitzero"`
 	// Fork is the snapshot that it was forked from, and ForkRef what that was called.
 	Fork    string `json:"fork,omitempty"`
 	ForkRef string `json:"forkRef,omitempty"`

@@ -49,6 +49,33 @@ func TestNameIsItsSnapshots(t *testing.T) {
 	ok(t, sandbox.Remove(ctx, p, c.Name, sandbox.RemoveOptions{Store: c.Snapshots.Store}))
 }
 
+func TestNameKeepsItsRuntime(t *testing.T) {
+	const whichKernel = `printf %s $(grep -c '^none / 9p ' /proc/mounts)`
+	t.Setenv("PATH", filepath.Dir(localtest.Runsc(t))+":"+os.Getenv("PATH"))
+	dir, ctx := t.TempDir(), t.Context()
+	c := sandbox.Config{Name: "confined", Snapshots: storeIn(t, dir)}
+	first := localtest.OpenOn(t, localtest.GVisor(t), c)
+	prints(t, first, "touch file; "+whichKernel, "1")
+	ok(t, first.Close())
+
+	back, err := localtest.Open(t, c).Rollback(ctx, first.LastSnapshot(), sandbox.RollbackOptions{})
+	ok(t, err)
+	prints(t, back, whichKernel, "1")
+	ok(t, back.Close())
+
+	_, err = sandbox.Open(ctx, newProvider(t), c)
+	says(t, err, `the runtime "gvisor" of the local back end`)
+	prints(t, localtest.Open(t, sandbox.Config{From: c.Name, Snapshots: c.Snapshots}), whichKernel, "0")
+
+	copied := filepath.Join(t.TempDir(), "store")
+	ok(t, os.CopyFS(copied, os.DirFS(dir)))
+	ok(t, sandbox.Remove(ctx, localtest.Backend(t), c.Name, sandbox.RemoveOptions{Store: c.Snapshots.Store}))
+	c.Snapshots, c.Existing = storeIn(t, copied), true
+	rebuilt := localtest.Open(t, c)
+	prints(t, rebuilt, whichKernel, "1")
+	ok(t, rebuilt.Destroy(ctx))
+}
+
 func TestImageOfAnotherBackEnd(t *testing.T) {
 	t.Parallel()
 	p := newProvider(t)

@@ -71,6 +71,8 @@ type Config struct {
 	forSetup bool
 	// succeeds is the unnamed sandbox whose place this one takes in a rollback.
 	succeeds *Sandbox
+	// runtime is [native.Start.Runtime].
+	runtime string
 }
 
 // Progress is a report on a step of [Open].

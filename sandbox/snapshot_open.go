@@ -109,6 +109,9 @@ func (s *Sandbox) chooseOrigin(ctx context.Context, c *Config) (from source, err
 			err = fmt.Errorf("sandbox %s exists, and is no fork of %s: roll it back, remove it, or use another name", s.name, c.From)
 		}
 	}
+	if err == nil {
+		err = s.chooseRuntime()
+	}
 	if err != nil {
 		return from, err
 	}
@@ -176,7 +179,9 @@ func (s *Sandbox) followHead(ctx context.Context, store *snapstore.Store, c *Con
 	case c.Rollback != nil && (foreign || errors.Is(err, snapstore.ErrDamaged)):
 		err = nil // it keeps the policy that it has here, if any
 	case err == nil:
+		noted := s.record.Runtime
 		s.record, err = recordOf(snap, s.record)
+		s.record.Runtime = cmp.Or(s.record.Runtime, noted)
 	}
 	s.record.Copy = local
 	return snap, err

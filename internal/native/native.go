@@ -26,6 +26,8 @@ type Traits struct {
 	OCI bool
 	// Dir is the state folder, with the default store and the locks on names. Empty is the usual one.
 	Dir string
+	// Runtime names the one that it was told to use, such as gVisor. Named sandboxes remember it.
+	Runtime string
 
 	// Without Keeper and Holder, a name is its snapshots.
 	Keeper Keeper
@@ -91,6 +93,8 @@ type Start struct {
 	Key string
 	// Again says that the files of Key exist. Whatever still runs on them must be ended first.
 	Again bool
+	// Runtime, if set, is an earlier [Traits.Runtime] of this kind of back end, which must be used again.
+	Runtime string
 }
 
 type startKey struct{}

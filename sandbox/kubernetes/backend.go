@@ -61,7 +61,7 @@ func New(config Config) (*Backend, error) {
 
 // Native is for package sandbox, and no part of the API.
 func (b *Backend) Native() native.Traits {
-	return native.Traits{Kind: "kubernetes", OCI: true, Dir: b.config.Dir}
+	return native.Traits{Kind: "kubernetes", OCI: true, Dir: b.config.Dir, Runtime: b.config.RuntimeClass}
 }
 
 // Start implements [sandbox.Backend]. Use [sandbox.Open].
@@ -76,6 +76,7 @@ func (b *Backend) Start(ctx context.Context, spec sandbox.Spec) (sandbox.Instanc
 	b.sweeper.Do(func() { b.work.Go(b.sweepForever) })
 
 	k := kind{image: cmp.Or(spec.Image, b.config.Image), home: spec.Home, memory: spec.Limits.Memory, disk: spec.Limits.Disk, cpus: spec.Limits.CPUs}
+	k.runtime = cmp.Or(b.config.RuntimeClass, native.StartOf(ctx).Runtime)
 	started := b.claim(ctx, k, spec)
 	if started == nil {
 		p, err := b.launch(ctx, k, 0, spec.Progress)

@@ -40,7 +40,7 @@ func (b *Backend) launch(ctx context.Context, k kind, hold time.Duration, progre
 	}
 	if err != nil {
 		_ = p.remove() // what is left is swept
-		if class := b.config.RuntimeClass; class != "" && (errors.Is(err, errNoFirewall) || errors.Is(err, errNoGuest)) {
+		if class := k.runtime; class != "" && (errors.Is(err, errNoFirewall) || errors.Is(err, errNoGuest)) {
 			err = fmt.Errorf("%w; the RuntimeClass %s must keep a pod's network in the node's kernel, which gVisor and Kata do not", err, class)
 		}
 		return nil, fmt.Errorf("start %s: %w", p, err)

@@ -15,6 +15,7 @@ import (
 // kind is all of a Spec that cannot change once its pod exists.
 type kind struct {
 	image, home  string
+	runtime      string
 	memory, disk int64
 	cpus         float64
 }
@@ -83,8 +84,8 @@ func (c Config) podFor(name string, k kind, key container.Key, wait time.Duratio
 		"tolerations":                   tolerations,
 		"imagePullSecrets":              secrets,
 	}
-	if c.RuntimeClass != "" {
-		spec["runtimeClassName"] = c.RuntimeClass
+	if k.runtime != "" {
+		spec["runtimeClassName"] = k.runtime
 	}
 	return object{
 		"apiVersion": "v1", "kind": "Pod", "spec": spec,

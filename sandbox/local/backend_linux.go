@@ -117,7 +117,11 @@ func (b *Backend) Start(ctx context.Context, spec sandbox.Spec) (sandbox.Instanc
 
 // Native is for package sandbox, and no part of the API.
 func (b *Backend) Native() native.Traits {
-	return native.Traits{Kind: native.Local, OCI: true, Dir: b.config.Dir, Keeper: keeper{b}, Base: b.identify}
+	t := native.Traits{Kind: native.Local, OCI: true, Dir: b.config.Dir, Keeper: keeper{b}, Base: b.identify}
+	if b.config.Runsc != "" {
+		t.Runtime = "gvisor"
+	}
+	return t
 }
 
 // cgroups returns the process's place for groups. With it comes a janitor, which

@@ -39,9 +39,9 @@ func findRunsc(name string) (string, error) {
 // useGVisor adapts the plan and the cgroup's limits, if gVisor is or was asked for.
 func (l *launch) useGVisor(limits *cgroup.Limits) (err error) {
 	b, runsc := l.backend, l.backend.config.Runsc
-	if runsc == "" && l.kept.GVisor {
+	if runsc == "" && (l.kept.GVisor || l.needsGVisor) {
 		if runsc, err = findRunsc("runsc"); err != nil {
-			return fmt.Errorf("sandbox %s has run on gVisor, and so always does: %w", l.named.name, err)
+			return fmt.Errorf("the sandbox has run on gVisor, and so always does: %w", err)
 		}
 	}
 	if runsc == "" {

@@ -63,7 +63,8 @@ func (b *Backend) readKept(name string) (kept keptState, err error) {
 }
 
 // recall takes up what a named sandbox was made with.
-func (l *launch) recall(context.Context) (err error) {
+func (l *launch) recall(ctx context.Context) (err error) {
+	l.needsGVisor = native.StartOf(ctx).Runtime != ""
 	if l.named == nil {
 		return nil
 	}

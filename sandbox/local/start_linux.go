@@ -31,6 +31,8 @@ type launch struct {
 	kept  keptState
 	named *claim
 	plan  jail.Plan
+	// needsGVisor says that it has run there, even if not with these files.
+	needsGVisor bool
 	// passed are the guest's descriptors from 4 on, and owned those that only it needs.
 	passed, owned []*os.File
 }
