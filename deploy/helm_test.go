@@ -91,6 +91,7 @@ func install(t *testing.T) string {
 	rig.Run(t, "helm", "install", "paddock", "helm/paddock", "--namespace=servers", "--wait", "--timeout=3m",
 		"--set=image="+serverImage+",database.secret=paddock,keys.secret=paddock,apiKey.secret=paddock,store.secret=store",
 		"--set=sandboxes.guestImage="+rig.Guest+",sandboxes.image="+rig.Busybox+",sandboxes.warm=1,resources.requests.cpu=10m",
+		`--set=sandboxes.nodeSelector.kubernetes\.io/hostname=rig,sandboxes.tolerations={a=b:NoSchedule},sandboxes.pullSecrets={registry},sandboxes.scheduleTimeout=1m`,
 		"--set-literal=store.url="+bucket.URL("snapshots"))
 	return apiKey
 }
@@ -129,6 +130,12 @@ func TestChart(t *testing.T) {
 		testkit.Eventually(t, "there are its pod and a warm one", func() bool {
 			return len(strings.Fields(kubectl(t, "-n paddock-sandboxes get pods -o name"))) == 2
 		})
+	})
+
+	t.Run("pods are placed as the values say", func(t *testing.T) {
+		equal(t, "a pod", kubectl(t, "-n paddock-sandboxes get pods -o", `go-template={{with index .items 0}}{{.spec.nodeSelector}} `+
+			`{{index .spec.tolerations 0}} {{.spec.imagePullSecrets}} {{index .metadata.annotations "paddock-sandbox.github.io/start-seconds"}}{{end}}`),
+			"map[kubernetes.io/hostname:rig kubernetes.io/os:linux] map[effect:NoSchedule key:a operator:Equal value:b] [map[name:registry]] 360")
 	})
 
 	t.Run("the service account has only its role", func(t *testing.T) {
@@ -211,7 +218,8 @@ const whole = "--set=replicas=0,image=i,database.secret=s,keys.secret=s,apiKey.s
 
 func TestChartHoldsSandboxesToTheirRuntimeClass(t *testing.T) {
 	t.Parallel()
-	cluster := places(t)[2]
+	all := places(t)
+	cluster := all[2]
 	rig.Run(t, "sh", "-c", `echo '{"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "other"}, "handler": "runc"}' | kubectl create -f -`)
 	rig.Run(t, "helm", "install", "whole", "helm/paddock", whole,
 		"--set=sandboxes.runtimeClass=other,sandboxes.root=true,sandboxes.images.node=n,args={--cpus=1},env[0].name=A,env[0].value=b")
@@ -223,7 +231,12 @@ func TestChartHoldsSandboxesToTheirRuntimeClass(t *testing.T) {
 		return strings.Contains(refusal("kubectl", "-n", "whole-sandboxes", "run", "p", "--image", rig.Busybox, "--dry-run=server",
 			`--overrides={"spec": {"automountServiceAccountToken": false}}`), "has the runtime class other")
 	})
-	equal(t, "the user", cluster.sh(t, "id -u", "--namespace=whole-sandboxes", "--runtime-class=other", "--root"), "0")
+	equal(t, "the user", cluster.sh(t, "id -u", "--namespace=whole-sandboxes", "--runtime-class=other", "--root", "--name=classed"), "0")
+	// The namespace takes no pod of another class. Root is a right, and is never remembered.
+	equal(t, "the user of the next call", cluster.sh(t, "id -u", "--namespace=whole-sandboxes", "--name=classed"), "1000")
+	if said, err := all[1].command(t, "exec", "--name=classed", "true").CombinedOutput(); err == nil || !strings.Contains(string(said), `the runtime "other"`) {
+		t.Errorf("on Docker: %v: %s", err, said)
+	}
 }
 
 func TestChartNamesWhatIsMissing(t *testing.T) {

@@ -32,6 +32,7 @@ var onlyFor = map[string][]string{
 	"pull": {onLocal}, "gvisor": {onLocal}, "own-copy": {onLocal},
 	"guest-image": {onDocker, onKubernetes}, "root": {onDocker, onKubernetes},
 	"namespace": {onKubernetes}, "runtime-class": {onKubernetes}, "warm": {onKubernetes},
+	"node-selector": {onKubernetes}, "toleration": {onKubernetes}, "pull-secret": {onKubernetes}, "schedule-timeout": {onKubernetes},
 	"e2b-accept": {onE2B},
 }
 
@@ -43,13 +44,13 @@ type backend interface {
 
 // backendOptions choose and configure a back end.
 type backendOptions struct {
-	kind                                string
-	guestImage, namespace, runtimeClass string
-	root                                bool
-	gaps                                []string
+	kind, guestImage string
+	cluster          kubernetes.Config
+	nodeLabels       []string
+	root             bool
+	gaps             []string
 	// Only some commands have flags for these.
 	pull, gvisor bool
-	warm         int
 
 	flags *pflag.FlagSet
 }
@@ -66,8 +67,12 @@ func (o *backendOptions) addFlags(cmd *cobra.Command) {
 	o.flags.Var(choice{&o.kind, backendNames}, "backend", "where sandboxes run: local, docker, kubernetes or e2b (default $PADDOCK_BACKEND, or local)")
 	o.flags.StringVar(&o.guestImage, "guest-image", "", "in a container, take Paddock's guest from the image `REF` (default $PADDOCK_GUEST_IMAGE, or paddock-guest:latest)")
 	o.flags.BoolVar(&o.root, "root", false, "in a container, run commands as uid 0 rather than 1000")
-	o.flags.StringVar(&o.namespace, "namespace", "", "on Kubernetes, the pods' `NAMESPACE` (default: the context's)")
-	o.flags.StringVar(&o.runtimeClass, "runtime-class", "", "on Kubernetes, the `NAME` of the pods' RuntimeClass")
+	o.flags.StringVar(&o.cluster.Namespace, "namespace", "", "on Kubernetes, the pods' `NAMESPACE` (default: the context's)")
+	o.flags.StringVar(&o.cluster.RuntimeClass, "runtime-class", "", "on Kubernetes, the `NAME` of the pods' RuntimeClass")
+	o.flags.StringArrayVar(&o.nodeLabels, "node-selector", nil, "on Kubernetes, use only nodes with the label `KEY=VALUE`")
+	o.flags.StringArrayVar(&o.cluster.Tolerations, "toleration", nil, "on Kubernetes, also use nodes with the taint `KEY[=VALUE][:EFFECT]`")
+	o.flags.StringArrayVar(&o.cluster.PullSecrets, "pull-secret", nil, "on Kubernetes, pull images with the Secret of this `NAME`")
+	o.flags.DurationVar(&o.cluster.ScheduleTimeout, "schedule-timeout", 0, "on Kubernetes, how long a pod may wait for a node (default 5s)")
 	o.flags.StringSliceVar(&o.gaps, "e2b-accept", nil, "on E2B, accept these `GAPS` in its firewall: domains, secrets, connections, audit")
 }
 
@@ -84,11 +89,29 @@ func (o *backendOptions) settle() (err error) {
 		case !limited || err != nil:
 		case !slices.Contains(kinds, o.kind):
 			err = usageError{fmt.Errorf("--%s does not apply to the %s back end: it is for %s", f.Name, o.kind, strings.Join(kinds, " and "))}
-		case f.Value.String() == "": // as from an unset variable, which must not cost a sandbox its runtime
+		case isEmpty(f.Value): // as from an unset variable, which must not cost a sandbox its runtime
 			err = usageError{fmt.Errorf("--%s is empty", f.Name)}
 		}
 	})
-	return err
+	if err != nil {
+		return err
+	}
+	o.cluster.NodeSelector = map[string]string{}
+	for _, label := range o.nodeLabels {
+		key, value, ok := strings.Cut(label, "=")
+		if _, twice := o.cluster.NodeSelector[key]; !ok || key == "" || twice {
+			return usageError{fmt.Errorf("--node-selector %q: write KEY=VALUE, with each key once", label)}
+		}
+		o.cluster.NodeSelector[key] = value
+	}
+	return nil
+}
+
+func isEmpty(value pflag.Value) bool {
+	if list, ok := value.(pflag.SliceValue); ok {
+		return slices.Contains(list.GetSlice(), "")
+	}
+	return value.String() == ""
 }
 
 func (o *backendOptions) apply(_ context.Context, s *session) error {
@@ -102,7 +125,9 @@ func (o *backendOptions) open(dir string) (backend, error) {
 	case onDocker:
 		return docker.New(docker.Config{Dir: dir, GuestImage: o.guestImage, Root: o.root})
 	case onKubernetes:
-		return kubernetes.New(kubernetes.Config{Dir: dir, GuestImage: o.guestImage, Root: o.root, Namespace: o.namespace, RuntimeClass: o.runtimeClass, Warm: o.warm})
+		c := o.cluster
+		c.Dir, c.GuestImage, c.Root = dir, o.guestImage, o.root
+		return kubernetes.New(c)
 	case onE2B:
 		c := e2b.Config{Dir: dir}
 		for _, gap := range o.gaps {

@@ -56,7 +56,7 @@ func (o *serveOptions) addFlags(cmd *cobra.Command) {
 
 	flags.StringArrayVar(&o.images, "image", nil, "offer an OCI image, as `NAME=REF`; without a name it is the default")
 	o.backend.addFlags(cmd)
-	flags.IntVar(&o.backend.warm, "warm", 0, "on Kubernetes, the `NUMBER` of pods to keep ready")
+	flags.IntVar(&o.backend.cluster.Warm, "warm", 0, "on Kubernetes, the `NUMBER` of pods to keep ready")
 	flags.BoolVar(&o.backend.gvisor, "gvisor", false, "run sandboxes on gVisor's kernel, with runsc from PATH")
 	flags.Var((*size)(&c.Limits.MemoryBytes), "memory", "the most memory of a sandbox (default 4GiB)")
 	flags.Var((*size)(&c.Limits.DiskBytes), "disk", "the most that a sandbox may write (default 16GiB)")

@@ -29,6 +29,13 @@ sandboxes:
   namespace: ""
   runtimeClass: ""
   root: false
+  # The labels that their nodes must have, and the taints that those may have, as KEY[=VALUE][:EFFECT].
+  nodeSelector: {}
+  tolerations: []
+  # Names of Secrets in their namespace.
+  pullSecrets: []
+  # How long a pod may wait for a node, such as 5m where nodes are added on demand. The default is 5s.
+  scheduleTimeout: ""
   # How many pods each replica keeps ready.
   warm: 0
 

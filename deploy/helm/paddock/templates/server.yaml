@@ -50,6 +50,18 @@ spec:
             {{- with $sandboxes.runtimeClass }}
             - {{ print "--runtime-class=" . | quote }}
             {{- end }}
+            {{- range $key, $value := $sandboxes.nodeSelector }}
+            - {{ print "--node-selector=" $key "=" $value | quote }}
+            {{- end }}
+            {{- range $sandboxes.tolerations }}
+            - {{ print "--toleration=" . | quote }}
+            {{- end }}
+            {{- range $sandboxes.pullSecrets }}
+            - {{ print "--pull-secret=" . | quote }}
+            {{- end }}
+            {{- with $sandboxes.scheduleTimeout }}
+            - {{ print "--schedule-timeout=" . | quote }}
+            {{- end }}
             {{- with $sandboxes.image }}
             - {{ print "--image=" . | quote }}
             {{- end }}
