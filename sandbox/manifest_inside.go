@@ -33,17 +33,12 @@ func (s *Sandbox) refetch(ctx context.Context) (f *furnishing, err error) {
 	return f, err
 }
 
-// planAgain fetches what the setups of a snapshot first ran on. They must not run on the
-// snapshot's files, which the sandbox's code has chosen, under a policy that is not its own.
+// planAgain prepares for the setups that a snapshot has had.
 func (f *furnishing) planAgain(ctx context.Context, m *manifest.Manifest, options manifest.Options, setups []manifest.Setup) (err error) {
-	if f.again = setups; len(setups) == 0 {
-		return nil
+	if f.again = setups; len(setups) > 0 {
+		f.original, err = original(ctx, m, options)
 	}
-	options.Restored = new(manifest.Manifest) // which skips only what is withheld
-	if f.original, err = m.Fetch(ctx, options); err != nil {
-		return fmt.Errorf("this back end runs the manifest's setup again, which needs its entries: %w", err)
-	}
-	return nil
+	return err
 }
 
 // fill gives a new machine its files, and returns their stamps. If it has run a setup, it

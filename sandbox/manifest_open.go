@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/paddock-sandbox/paddock/egress"
 	"github.com/paddock-sandbox/paddock/internal/fstree"
 	"github.com/paddock-sandbox/paddock/internal/manifest"
 	"github.com/paddock-sandbox/paddock/internal/snapstore"
@@ -142,15 +143,29 @@ func (f *furnishing) setUpAll(ctx context.Context, backend Backend, c Config, se
 	return nil
 }
 
-// reinstall gives the snapshot a system layer for this base, and leaves its workspace
-// as it is. The setups run on the manifest's entries, as they did the first time, or
-// on a copy of the workspace if those can no longer be fetched.
+// original fetches what the setups of a snapshot first ran on. They must not run on the
+// snapshot's files, which the sandbox's code has chosen, under a policy that is not its own.
+func original(ctx context.Context, m *manifest.Manifest, options manifest.Options) (*manifest.Tree, error) {
+	options.Restored = new(manifest.Manifest) // which skips only what is withheld
+	tree, err := m.Fetch(ctx, options)
+	if err != nil {
+		return nil, fmt.Errorf("this restore runs the manifest's setup again, which needs its entries: %w", err)
+	}
+	return tree, nil
+}
+
+func hasNetwork(setup manifest.Setup) bool { return setup.Policy.String() != egress.DenyAll().String() }
+
+// reinstall gives the snapshot a system layer for this base, and leaves its workspace as it
+// is. If the entries are gone, setups without a network run on a copy of the workspace:
+// those can do nothing that the sandbox's code could not.
 func (f *furnishing) reinstall(ctx context.Context, backend Backend, c Config, m *manifest.Manifest, options manifest.Options, setups []manifest.Setup) error {
 	apart := *f
-	options.Restored = new(manifest.Manifest) // which skips only what is withheld
-	if tree, err := m.Fetch(ctx, options); err == nil {
+	if tree, err := original(ctx, m, options); err == nil {
 		defer tree.Close()
 		apart.snapshot, apart.tree = "", tree
+	} else if slices.ContainsFunc(setups, hasNetwork) {
+		return err
 	}
 	if err := apart.setUpAll(ctx, backend, c, setups); err != nil {
 		return err

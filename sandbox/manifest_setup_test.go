@@ -22,6 +22,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/testkit"
 	"github.com/paddock-sandbox/paddock/internal/testkit/localtest"
 	"github.com/paddock-sandbox/paddock/sandbox"
+	"github.com/paddock-sandbox/paddock/snapshot"
 )
 
 // packageIndex serves the Python package "greeting" as packages.test, and counts requests.
@@ -156,4 +157,37 @@ func TestSetupRunsAgainOnAnotherBase(t *testing.T) {
 	}
 	// Nor does the cached result of one base serve another.
 	wantShell(t, localtest.Open(t, c), show, "installed ran")
+}
+
+// A restore that has lost an entry must not take the workspace's copy, which the sandbox's code chose.
+func TestSetupNeverRunsThePlantedFilesOfASnapshot(t *testing.T) {
+	for name, restore := range map[string]struct {
+		backend sandbox.Backend
+		image   string
+	}{"OtherImage": {localtest.Backend(t), imagetest.Busybox(t)}, "NoSystemLayer": {backend: newProvider(t)}} {
+		t.Run(name, func(t *testing.T) {
+			store, err := snapshot.Open(snapshot.Config{Dir: t.TempDir()})
+			ok(t, err)
+			dir := t.TempDir()
+			hostFile(t, dir, "install", "true")
+			network, requests := packageIndex(t)
+			c := sandbox.Config{Egress: network, Fetch: sandbox.FetchConfig{HostPaths: true}, Snapshots: sandbox.SnapshotConfig{Store: store}}
+			c.Manifest = parseManifest(t, dir, "entries: {install: {type: local_file, src: install}}\nsetup: {commands: [sh install], policy: {allow: [packages.test]}}")
+			sb := localtest.Open(t, c)
+			ok(t, sb.WriteFile(t.Context(), "install", []byte("wget -qO- http://packages.test/ || "+reachIndex)))
+			c.From, c.Image, c.Manifest = snapshotOf(t, sb), restore.image, nil
+			localtest.OpenOn(t, restore.backend, c)
+
+			ok(t, os.Remove(dir+"/install"))
+			if sb, err = sandbox.Open(t.Context(), restore.backend, c); err == nil {
+				ok(t, sb.Close())
+			}
+			if requests.Load() != 0 {
+				t.Error("the planted script ran with the setup's network")
+			}
+			says(t, err, "setup again", `entry "install"`)
+			c.Manifest = parseManifest(t, "", "entries: {install: {type: file, content: 'true'}}")
+			localtest.OpenOn(t, restore.backend, c)
+		})
+	}
 }
