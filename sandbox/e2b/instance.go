@@ -56,6 +56,7 @@ func (i *instance) setLimits(spec sandbox.Spec) error {
 		i.unenforced = append(i.unenforced, sandbox.Unenforced{Limit: l.limit, Reason: reason})
 	}
 	i.limits = spec.Limits
+	i.limits.Memory, i.limits.CPUs, i.limits.Processes, i.limits.Disk = 0, 0, 0, 0
 	return nil
 }
 

@@ -27,6 +27,10 @@ func (s suite) limited(t *testing.T, limit sandbox.Limit, limits sandbox.Limits)
 	if i := slices.IndexFunc(neighbour.Unenforced(), func(u sandbox.Unenforced) bool { return u.Limit == limit }); i >= 0 {
 		_, err := sandbox.Open(t.Context(), s.Backend, sandbox.Config{Image: s.Image, Limits: limits})
 		failsSaying(t, "asking for a limit that cannot be enforced", err, string(limit))
+		held := neighbour.Limits()
+		equal(t, "the limit is reported as in force", map[sandbox.Limit]bool{
+			sandbox.LimitMemory: held.Memory != 0, sandbox.LimitCPUs: held.CPUs != 0, sandbox.LimitProcesses: held.Processes != 0, sandbox.LimitDisk: held.Disk != 0,
+		}[limit], false)
 		t.Skip(neighbour.Unenforced()[i].Reason)
 	}
 	return s.open(t, sandbox.Config{Limits: limits}), neighbour
