@@ -20,7 +20,7 @@ type Config struct {
 	// default is $DOCKER_HOST, then the docker command's current context, and then the
 	// system's usual socket. TLS follows $DOCKER_TLS_VERIFY and $DOCKER_CERT_PATH.
 	Host string
-	// Image is that of a sandbox that names none. The default is [DefaultImage].
+	// Image is that of a sandbox that names none. The default is a slim Python 3.
 	Image string
 	// GuestImage has paddock-guest or paddock, for Linux, at /paddock. The default is
 	// paddock-guest:latest.
@@ -34,8 +34,7 @@ type Config struct {
 	Dir string
 }
 
-// DefaultImage is that of a sandbox for which nothing names another.
-const DefaultImage = "python:3.13-slim"
+const defaultImage = "python:3.13-slim"
 
 var errClosed = errors.New("the Docker back end is closed")
 
@@ -55,7 +54,7 @@ type Backend struct {
 
 // New returns a back end, which must be closed. It does not contact the engine yet.
 func New(c Config) (*Backend, error) {
-	c.Image, c.GuestImage = cmp.Or(c.Image, DefaultImage), cmp.Or(c.GuestImage, container.DefaultGuestImage)
+	c.Image, c.GuestImage = cmp.Or(c.Image, defaultImage), cmp.Or(c.GuestImage, container.DefaultGuestImage)
 	at, err := findEndpoint(c.Host)
 	if err != nil {
 		return nil, err

@@ -70,6 +70,10 @@ func (e *engine) describe(ctx context.Context) (*facts, error) {
 	if f := e.known.Load(); f != nil {
 		return f, nil
 	}
+	return e.describeAnew(ctx)
+}
+
+func (e *engine) describeAnew(ctx context.Context) (*facts, error) {
 	f := new(facts)
 	if err := e.exchange(ctx, "GET /version", nil, f); err != nil {
 		return nil, err

@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -185,7 +187,12 @@ os.wait()`}})
 }
 
 func TestMappedIDsMakeRootTheDefault(t *testing.T) {
-	engine := rig.Docker(t, "--userns-remap=default")
-	sb := open(t, backend(t, docker.Config{Host: engine.Host, Image: rig.Busybox}), sandbox.Config{})
+	socket := t.TempDir() + "/s"
+	must(t, os.Symlink(strings.TrimPrefix(rig.Docker(t, "--userns-remap=default").Host, "unix://"), socket))
+	b := backend(t, docker.Config{Host: "unix://" + socket, Image: rig.Busybox})
+	sb := open(t, b, sandbox.Config{})
 	equal(t, "the user, and whether it is the machine's", sh(t, sb, `touch /etc/new; id -u; awk '{print $2 == 0}' /proc/self/uid_map`), "0\n0")
+	must(t, errors.Join(sb.Close(), os.Remove(socket), os.Symlink(strings.TrimPrefix(rig.Docker(t).Host, "unix://"), socket)))
+	b.HangUp()
+	equal(t, "the user once the engine no longer maps ids", sh(t, open(t, b, sandbox.Config{}), "id -u"), "1000")
 }

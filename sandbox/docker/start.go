@@ -42,6 +42,11 @@ func (b *Backend) Start(ctx context.Context, spec sandbox.Spec) (_ sandbox.Insta
 	if l.facts, err = b.engine.describe(ctx); err != nil {
 		return nil, err
 	}
+	if l.facts.mapsIDs() && !b.config.Root { // it may have been restarted without, and then root is the machine's
+		if l.facts, err = b.engine.describeAnew(ctx); err != nil {
+			return nil, err
+		}
+	}
 	l.root = b.config.Root || l.facts.mapsIDs()
 	b.sweeping.Do(func() { _ = b.engine.sweep(ctx, l.facts.SystemTime.Add(-abandoned)) }) // what is left can wait for the next
 	for _, step := range []func(context.Context) error{l.limit, l.findGuest, l.findBase} {
