@@ -4,7 +4,8 @@
 //	locks/NAME             a lock, which all back ends share
 //	names/PLACE/NAME.json  a note, with its record and the key of its files, if it has any
 //
-// The note is no more than this machine's knowledge: the name's truth is its snapshots.
+// A capital letter in a note's name has a '!' before it. The note is no more than this
+// machine's knowledge: the name's truth is its snapshots.
 package names
 
 import (
@@ -18,6 +19,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -68,10 +71,23 @@ func (b Book) folders() (locks, notes string, err error) {
 	return filepath.Join(dir, "locks"), filepath.Join(dir, "names", fmt.Sprintf("%.8x", sha256.Sum256([]byte(place)))), err
 }
 
+var capital = regexp.MustCompile(`[A-Z]`)
+
+// apart keeps names that differ only in case from sharing a file on macOS and Windows.
+func apart(name string) string { return capital.ReplaceAllString(name, "!$0") }
+
+// lockName is on Linux that of the local back end.
+func lockName(name string) string {
+	if runtime.GOOS == "linux" {
+		return name
+	}
+	return apart(name)
+}
+
 // InUse reports whether a name is held.
 func (b Book) InUse(name string) bool {
 	locks, _, err := b.folders()
-	return err == nil && filelock.Held(filepath.Join(locks, name))
+	return err == nil && filelock.Held(filepath.Join(locks, lockName(name)))
 }
 
 // Kept implements [native.Keeper].
@@ -85,7 +101,7 @@ func (b Book) Kept(context.Context) (all []native.Kept, err error) {
 		return nil, nil
 	}
 	for _, entry := range entries {
-		if name, ok := strings.CutSuffix(entry.Name(), suffix); ok {
+		if name, ok := strings.CutSuffix(strings.ReplaceAll(entry.Name(), "!", ""), suffix); ok {
 			if n, err := readNote(filepath.Join(notes, entry.Name())); err != nil || n.Record != nil {
 				all = append(all, native.Kept{Name: name, InUse: b.InUse(name), Record: n.Record, Err: err})
 			}
@@ -103,8 +119,8 @@ func (b Book) Claim(ctx context.Context, name string, waiting func()) (native.Cl
 	if err != nil {
 		return nil, err
 	}
-	c := &Claim{holder: b.Holder, path: filepath.Join(notes, name+suffix)}
-	if c.lock, err = filelock.Retry(ctx, waiting, func() (io.Closer, error) { return filelock.Take(filepath.Join(locks, name)) }); err != nil {
+	c := &Claim{holder: b.Holder, path: filepath.Join(notes, apart(name)+suffix)}
+	if c.lock, err = filelock.Retry(ctx, waiting, func() (io.Closer, error) { return filelock.Take(filepath.Join(locks, lockName(name))) }); err != nil {
 		return nil, err
 	}
 	if c.note, c.unread = readNote(c.path); c.holder != nil && c.note.Key != "" {

@@ -2,6 +2,9 @@ package names
 
 import (
 	"context"
+	"os"
+	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/paddock-sandbox/paddock/internal/native"
@@ -70,5 +73,33 @@ func TestReplacedFilesLastUntilTheNewAreSaved(t *testing.T) {
 	must(c.Release())
 	if kept, err := book.Kept(t.Context()); err != nil || len(kept) != 0 {
 		t.Errorf("after its removal: %v, %v", kept, err)
+	}
+}
+
+// The notes in testdata/format1 must open for ever.
+func TestNotesOfFormat1(t *testing.T) {
+	files := shelf{"upper": true, "lower": true, "stray": true}
+	book := Book{native.Traits{Kind: "docker", Dir: t.TempDir(), Holder: files}}
+	if err := os.CopyFS(book.Dir, os.DirFS("testdata/format1")); err != nil {
+		t.Fatal(err)
+	}
+	kept, err := book.Kept(t.Context())
+	if err != nil || len(kept) != 2 || kept[0].Name != "Task" || kept[1].Name != "task" {
+		t.Fatalf("kept: %v, %v", kept, err)
+	}
+	paths := map[string]bool{}
+	for name, want := range map[string]string{"Task": "upper", "task": "lower"} {
+		claim, err := book.Claim(t.Context(), name, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		c := claim.(*Claim)
+		if key, again, err := c.Files(); key != want || !again || err != nil || string(c.Record()) != `{"version":1}` || c.Release() != nil {
+			t.Errorf("%s has the files %q and the record %s: %v", name, key, c.Record(), err)
+		}
+		paths[strings.ToLower(filepath.Base(c.path))] = true
+	}
+	if len(paths) != 2 || files["stray"] {
+		t.Errorf("where case is ignored, the notes are %v; the files are %v", paths, files)
 	}
 }
