@@ -15,7 +15,8 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/server/state"
 )
 
-var schema = []string{`CREATE TABLE paddock_replicas (id TEXT NOT NULL PRIMARY KEY, address TEXT NOT NULL, seen BIGINT NOT NULL)`}
+// A row says when its own lease ends, since replicas differ in theirs while the setting is changed.
+var schema = []string{`CREATE TABLE paddock_replicas (id TEXT NOT NULL PRIMARY KEY, address TEXT NOT NULL, expires BIGINT NOT NULL)`}
 
 // now is PostgreSQL's clock, so that no two machines' clocks are compared.
 const now = `(extract(epoch FROM clock_timestamp()) * 1000)::bigint`
@@ -64,7 +65,7 @@ func Join(ctx context.Context, st *state.State, c Config) (_ *Self, err error) {
 	if _, err := st.Exec(ctx, `DELETE FROM paddock_replicas WHERE address = $1`, address); err != nil {
 		return nil, err
 	}
-	if _, err := st.Exec(ctx, `INSERT INTO paddock_replicas (id, address, seen) VALUES ($1, $2, `+now+`)`, s.ID, address); err != nil {
+	if _, err := st.Exec(ctx, `INSERT INTO paddock_replicas (id, address, expires) VALUES ($1, $2, `+now+` + $3)`, s.ID, address, c.Lease.Milliseconds()); err != nil {
 		return nil, err
 	}
 	s.sure.Store(new(began.Add(c.Lease)))
@@ -79,7 +80,7 @@ func (s *Self) checkAlone(ctx context.Context) error {
 	var others int
 	err := s.state.Get(ctx, []any{&others}, `SELECT count(*) FROM paddock_replicas`)
 	if err == nil && others > 0 {
-		err = s.state.Get(ctx, []any{&others}, `SELECT count(*) FROM paddock_replicas WHERE seen > `+now+` - $1`, s.c.Lease.Milliseconds())
+		err = s.state.Get(ctx, []any{&others}, `SELECT count(*) FROM paddock_replicas WHERE expires > `+now)
 	}
 	if err == nil && others > 0 {
 		return errors.New("replicas are using this database: give this server --replica too")
@@ -100,7 +101,7 @@ func (s *Self) beat(ctx context.Context) {
 		}
 		began := time.Now()
 		brief, cancel := context.WithTimeout(ctx, s.c.Lease/2)
-		n, err := s.state.Exec(brief, `UPDATE paddock_replicas SET seen = `+now+` WHERE id = $1`, s.ID)
+		n, err := s.state.Exec(brief, `UPDATE paddock_replicas SET expires = `+now+` + $2 WHERE id = $1`, s.ID, s.c.Lease.Milliseconds())
 		if err == nil && n == 0 {
 			s.c.Expelled()
 		} else if err == nil {
@@ -109,7 +110,7 @@ func (s *Self) beat(ctx context.Context) {
 				steady = time.Now()
 			}
 			if time.Since(steady) > s.c.Lease/2 {
-				_, err = s.state.Exec(brief, `DELETE FROM paddock_replicas WHERE seen < `+now+` - $1`, s.c.Lease.Milliseconds())
+				_, err = s.state.Exec(brief, `DELETE FROM paddock_replicas WHERE expires < `+now)
 			}
 		}
 		if cancel(); err != nil && ctx.Err() == nil {
