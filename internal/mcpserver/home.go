@@ -13,12 +13,18 @@ type atHome struct {
 	runner *script.Runner
 	tools  *toolbox.Box
 	warn   func(format string, args ...any)
+	// labels are added to every run, at its start and at each resume.
+	labels []string
 }
 
 // AtHome parks runs in the user's state folder, where the command line answers them.
 func AtHome(runner *script.Runner, tools *toolbox.Box, warn func(string, ...any)) Runs {
+	return newAtHome(runner, tools, warn)
+}
+
+func newAtHome(runner *script.Runner, tools *toolbox.Box, warn func(string, ...any)) atHome {
 	_, _ = home.ParkedIDs() // deletes the expired; parking reports a folder that is unusable
-	return atHome{runner, tools, warn}
+	return atHome{runner: runner, tools: tools, warn: warn}
 }
 
 // after returns a run whose latest result has been noted.
@@ -31,7 +37,7 @@ func after(p *home.Parked, res *script.Result, saved bool) *Run {
 }
 
 func (h atHome) Start(ctx context.Context, code string) (*Run, error) {
-	res, p := h.tools.Run(ctx, script.Request{Source: code}), &home.Parked{}
+	res, p := h.tools.Run(ctx, script.Request{Source: code, Labels: h.labels}), &home.Parked{}
 	p.Note(res)
 	return after(p, res, false), nil
 }
@@ -50,7 +56,7 @@ func (h atHome) Load(ctx context.Context, id string) (*Run, error) {
 
 func (h atHome) Resume(ctx context.Context, run *Run, answers map[string]any) (*Run, error) {
 	p := run.parked
-	res := h.tools.Resume(ctx, script.ResumeRequest{Continuation: p.Continuation, Answers: answers})
+	res := h.tools.Resume(ctx, script.ResumeRequest{Continuation: p.Continuation, Answers: answers, Labels: h.labels})
 	if !run.saved {
 		p.Note(res)
 		return after(p, res, false), nil

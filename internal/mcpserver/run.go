@@ -16,12 +16,17 @@ import (
 const shownCalls = 10
 
 func (s *Server) execute(ctx context.Context, session *mcp.ServerSession, code string) codemode.Reply {
+	return s.attend(ctx, session, code, func() (*Run, error) { return s.runs.Start(ctx, code) })
+}
+
+// attend begins a run, unless the session has stranded one with the same code.
+func (s *Server) attend(ctx context.Context, session *mcp.ServerSession, code string, begin func() (*Run, error)) codemode.Reply {
 	id, others := s.stranded.take(session, code)
 	var reply codemode.Reply
 	if id != "" {
 		reply = s.pickUp(ctx, session, id)
 	} else {
-		reply = s.start(ctx, session, code)
+		reply = s.start(ctx, session, code, begin)
 	}
 	if ctx.Err() != nil && id != "" {
 		s.stranded.add(session, code, id)
@@ -33,8 +38,8 @@ func (s *Server) execute(ctx context.Context, session *mcp.ServerSession, code s
 	return reply
 }
 
-func (s *Server) start(ctx context.Context, session *mcp.ServerSession, code string) codemode.Reply {
-	run, err := s.runs.Start(ctx, code)
+func (s *Server) start(ctx context.Context, session *mcp.ServerSession, code string, begin func() (*Run, error)) codemode.Reply {
+	run, err := begin()
 	if err == nil {
 		run, err = s.drive(ctx, session, run)
 	}
@@ -42,8 +47,8 @@ func (s *Server) start(ctx context.Context, session *mcp.ServerSession, code str
 		return refusal("%v", err)
 	}
 	if run.Ended != nil {
-		reply := codemode.Render(run.Ended, 0)
-		if missing := s.tools.Missing(code); missing != "" {
+		reply := run.render()
+		if missing := s.tools.Missing(code); missing != "" && run.output == nil {
 			reply.Text += "\n\n" + missing
 		}
 		return reply
@@ -69,7 +74,7 @@ func (s *Server) pickUp(ctx context.Context, session *mcp.ServerSession, id stri
 	if err != nil {
 		return refusal("%v", err)
 	} else if run.Ended != nil {
-		return codemode.Render(run.Ended, 0)
+		return run.render()
 	}
 	return s.waiting(ctx, run)
 }

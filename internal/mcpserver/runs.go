@@ -3,6 +3,7 @@ package mcpserver
 import (
 	"context"
 
+	"github.com/paddock-sandbox/paddock/codemode"
 	"github.com/paddock-sandbox/paddock/internal/home"
 	"github.com/paddock-sandbox/paddock/script"
 )
@@ -35,4 +36,15 @@ type Run struct {
 
 	parked *home.Parked
 	saved  bool
+	// local is set if only this process can go on with the run.
+	local *localRun
+	// output is what a call that was no program has given.
+	output *codemode.Reply
+}
+
+func (r *Run) render() codemode.Reply {
+	if r.output != nil {
+		return *r.output
+	}
+	return codemode.Render(r.Ended, 0)
 }

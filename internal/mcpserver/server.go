@@ -1,5 +1,5 @@
 // Package mcpserver is the MCP server with which a model searches the API of the
-// user's servers, and runs programs against it.
+// user's servers, and runs programs against it. It can offer a sandbox's tools too.
 //
 // Only a person answers an approval: by elicitation, or where runs are parked.
 // Nothing that a model or a tool sends is ever read as an answer, and a model
@@ -42,6 +42,8 @@ type Server struct {
 	tools *toolbox.Box
 	warn  func(format string, args ...any)
 	mcp   *mcp.Server
+	// sandbox is nil if none is offered.
+	sandbox *Sandbox
 
 	calls    atomic.Int64
 	stranded stranded
@@ -50,15 +52,24 @@ type Server struct {
 // New returns a server that works until ctx ends. Its tool list depends only on
 // the servers' names, so it never waits for one. warn speaks to the user.
 func New(ctx context.Context, runs Runs, tools *toolbox.Box, warn func(string, ...any)) *Server {
-	s := &Server{life: ctx, runs: runs, tools: tools, warn: warn}
+	return newServer(ctx, runs, tools, warn, nil)
+}
+
+func newServer(ctx context.Context, runs Runs, tools *toolbox.Box, warn func(string, ...any), sb *Sandbox) *Server {
+	s := &Server{life: ctx, runs: runs, tools: tools, warn: warn, sandbox: sb}
+	globals := tools.Globals()
+	instructions := "The user's MCP servers are offered as one TypeScript API. Find its functions with search, then call them from a program with execute."
+	if sb != nil {
+		globals, instructions = append([]string{sandboxGlobal}, globals...), sb.instructions()+"\n\n"+instructions
+	}
 	s.mcp = mcp.NewServer(&mcp.Implementation{Name: "paddock", Version: "1"}, &mcp.ServerOptions{
-		Instructions:              "The user's MCP servers are offered as one TypeScript API. Find its functions with search, then call them from a program with execute.",
+		Instructions:              instructions,
 		Capabilities:              &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}},
 		SupportedProtocolVersions: slices.DeleteFunc(mcp.SupportedProtocolVersions(), func(v string) bool { return v > lastVersion }),
 	})
 	s.add(&mcp.Tool{
 		Name:        "search",
-		Description: "Gives the TypeScript declarations of the API functions that best match a query. Use it before execute. " + nameServers(tools.Globals()),
+		Description: "Gives the TypeScript declarations of the API functions that best match a query. Use it before execute. " + nameServers(globals),
 		Annotations: &mcp.ToolAnnotations{ReadOnlyHint: true},
 	}, parameter{"query", "Keywords, or the name of a server or function. Leave it empty for an overview.", false}, s.search)
 	s.add(&mcp.Tool{
@@ -121,10 +132,20 @@ func (p parameter) read(arguments json.RawMessage) (text string, ok bool) {
 	return text, len(fields) == 0 && (given != nil || !p.required)
 }
 
-// add uses a raw handler, and results are only text and images, so that no number
-// passes through a float.
 func (s *Server) add(tool *mcp.Tool, p parameter, handle func(context.Context, *mcp.ServerSession, string) codemode.Reply) {
 	tool.InputSchema = p.schema()
+	s.addRaw(tool, func(ctx context.Context, session *mcp.ServerSession, arguments json.RawMessage) codemode.Reply {
+		text, ok := p.read(arguments)
+		if !ok {
+			return refusal("%s takes one argument, the string %q, and no other.", tool.Name, p.name)
+		}
+		return handle(ctx, session, text)
+	})
+}
+
+// addRaw uses a raw handler, and results are only text and images, so that no number
+// passes through a float.
+func (s *Server) addRaw(tool *mcp.Tool, handle func(context.Context, *mcp.ServerSession, json.RawMessage) codemode.Reply) {
 	interval := progressInterval
 	s.mcp.AddTool(tool, func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 		ctx, cancel := context.WithCancel(ctx)
@@ -133,12 +154,15 @@ func (s *Server) add(tool *mcp.Tool, p parameter, handle func(context.Context, *
 		if token := req.Params.GetProgressToken(); token != nil {
 			go keepAlive(ctx, req.Session, token, interval)
 		}
-		reply := refusal("%s takes one argument, the string %q, and no other.", tool.Name, p.name)
+		var reply codemode.Reply
 		defer s.calls.Add(-1)
 		if s.calls.Add(1) > maxCalls {
 			reply = refusal("%d calls are in progress, which is the limit. Nothing was done: try again when one has ended.", maxCalls)
-		} else if text, ok := p.read(req.Params.Arguments); ok {
-			reply = handle(ctx, req.Session, text)
+		} else {
+			reply = handle(ctx, req.Session, req.Params.Arguments)
+		}
+		if s.sandbox != nil && ctx.Err() == nil {
+			reply.Text += s.sandbox.keeper.news()
 		}
 		result := &mcp.CallToolResult{IsError: reply.IsError, Content: []mcp.Content{&mcp.TextContent{Text: reply.Text}}}
 		for _, image := range reply.Images {
@@ -168,5 +192,12 @@ func (s *Server) search(ctx context.Context, _ *mcp.ServerSession, query string)
 	if len(query) > maxQuery {
 		return refusal("The query is longer than %d bytes.", maxQuery)
 	}
-	return codemode.Reply{Text: s.tools.Search(ctx, query)}
+	if s.sandbox == nil {
+		return codemode.Reply{Text: s.tools.Search(ctx, query)}
+	}
+	text := s.sandbox.api.Search(query, 0)
+	if len(s.tools.Globals()) > 0 {
+		text = "// Of the MCP servers:\n" + s.tools.Search(ctx, query) + "\n\n// Of the sandbox:\n" + text
+	}
+	return codemode.Reply{Text: text}
 }
