@@ -18,7 +18,6 @@ import (
 )
 
 const (
-	tokenBytes = 4
 	// usualTokens and mostTokens bound the output in one reply.
 	usualTokens, mostTokens = 10_000, 60_000
 
@@ -107,7 +106,7 @@ func (u *unread) take(ctx context.Context, sb *sandbox.Sandbox, tokens int, last
 	u.mu.Unlock()
 	defer all.Close()
 
-	first, end := all.Ends(tokens * tokenBytes / 2)
+	first, end := all.Ends(tokens * bytesPerToken / 2)
 	c := chunk{id: chunkID(), text: strings.ToValidUTF8(string(first), "\uFFFD")}
 	if end == nil {
 		return c, nil

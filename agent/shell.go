@@ -174,7 +174,7 @@ func (s *shellSession) reply(ctx context.Context, sb *sandbox.Sandbox, began tim
 		text += fmt.Sprintf("Process running with session ID %d\n", s.id)
 	}
 	if value.Cut {
-		text += fmt.Sprintf("Original token count: %d\n", (c.size+tokenBytes-1)/tokenBytes)
+		text += fmt.Sprintf("Original token count: %d\n", (c.size+bytesPerToken-1)/bytesPerToken)
 	}
 	return Output{Text: text + "Output:\n" + c.text, Value: value}, cmp.Or(err, ended)
 }
