@@ -3,12 +3,14 @@
 package models
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
 	"strings"
 
 	"github.com/paddock-sandbox/paddock/agent"
+	"github.com/paddock-sandbox/paddock/agent/anthropic"
+	"github.com/paddock-sandbox/paddock/agent/openai"
+	"github.com/paddock-sandbox/paddock/internal/modelwire"
 )
 
 // Provider is a protocol, with its usual settings.
@@ -23,9 +25,9 @@ type Provider struct {
 // Providers lists them all.
 func Providers() []Provider {
 	return []Provider{
-		{"openai", "OPENAI_API_KEY", "https://api.openai.com/v1"},
-		{"openai-chat", "OPENAI_API_KEY", "https://api.openai.com/v1"},
-		{"anthropic", "ANTHROPIC_API_KEY", "https://api.anthropic.com"},
+		{"openai", "OPENAI_API_KEY", modelwire.OpenAIURL},
+		{"openai-chat", "OPENAI_API_KEY", modelwire.OpenAIURL},
+		{"anthropic", "ANTHROPIC_API_KEY", modelwire.AnthropicURL},
 	}
 }
 
@@ -59,5 +61,12 @@ func New(cfg Config) (agent.Model, error) {
 	if _, err := Lookup(cfg.Provider); err != nil {
 		return nil, err
 	}
-	return nil, errors.New("the provider is not built yet")
+	common := modelwire.Config{Model: cfg.Model, BaseURL: cfg.BaseURL, APIKey: cfg.APIKey, HTTPClient: cfg.HTTPClient, Extra: cfg.Extra}
+	switch cfg.Provider {
+	case "anthropic":
+		return anthropic.New(anthropic.Config(common))
+	case "openai-chat":
+		return openai.NewChat(openai.Config(common))
+	}
+	return openai.New(openai.Config(common))
 }

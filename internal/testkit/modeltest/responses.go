@@ -160,11 +160,7 @@ func (responses) stream(out *events, req Request, reply Reply) {
 		output = append(output, item)
 	}
 	if signature := req.sign(reply.Reasoning); reply.Reasoning != "" {
-		var asked struct{ Include []string }
-		final := object{}
-		if json.Unmarshal(req.Body, &asked) == nil && slices.Contains(asked.Include, "reasoning.encrypted_content") {
-			final["encrypted_content"] = signature + "." + base64.StdEncoding.EncodeToString([]byte(reply.Reasoning))
-		}
+		final := object{"encrypted_content": signature + "." + base64.StdEncoding.EncodeToString([]byte(reply.Reasoning))}
 		item(object{"type": "reasoning", "id": "rs_" + signature[:16], "summary": []any{}}, final, "", "")
 	}
 	if reply.Text != "" {
