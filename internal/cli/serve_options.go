@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -20,6 +21,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/server"
 	"github.com/paddock-sandbox/paddock/internal/server/access"
 	"github.com/paddock-sandbox/paddock/internal/server/fleet"
+	"github.com/paddock-sandbox/paddock/sandbox/e2b"
 )
 
 // serveOptions are the flags of paddock serve.
@@ -86,6 +88,9 @@ func (o *serveOptions) config(ctx context.Context) (c server.Config, err error) 
 	}
 	if err := o.backend.settle(); err != nil {
 		return c, err
+	}
+	if gaps := o.backend.gaps; slices.Contains(gaps, string(e2b.GapSecrets)) && !slices.Contains(gaps, string(e2b.GapConnections)) {
+		return c, errors.New("--e2b-accept secrets needs connections too, or a secret that is deleted could not be taken back from E2B")
 	}
 	crashLosesFiles := o.replica != "" || o.backend.kind == onKubernetes || o.backend.kind == onE2B
 	c.SnapshotEachStep = o.snapshots == "each-step" || o.snapshots == "" && crashLosesFiles

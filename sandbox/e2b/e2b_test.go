@@ -159,6 +159,19 @@ func TestCommandLine(t *testing.T) {
 	}
 }
 
+func TestAServerMustBeAbleToTakeASecretBack(t *testing.T) {
+	t.Parallel()
+	s := servertest.Shared(t)
+	binary, _ := servertest.Binary(t)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, binary, "serve", "--listen", "127.0.0.1:0", "--backend", "e2b", "--e2b-accept", "domains,secrets,audit")
+	cmd.Env = []string{"PADDOCK_HOME=" + t.TempDir(), "E2B_API_URL=" + s.URL, "E2B_SANDBOX_URL=" + s.URL, "E2B_API_KEY=" + s.Tenant(t).Key}
+	if out, err := cmd.CombinedOutput(); err == nil || !strings.Contains(string(out), "needs connections too") {
+		t.Errorf("%v\n%s", err, out)
+	}
+}
+
 func TestLease(t *testing.T) {
 	t.Parallel()
 	b, tenant := on(t, servertest.Shared(t), e2b.Config{Lease: 20 * time.Second})
