@@ -15,7 +15,10 @@ const (
 	labelImage = "paddock.image"
 	labelRoot  = "paddock.root"
 	labelHome  = "paddock.home"
+	// labelFormat is the version of a kept container's labels, mounts and command, which cannot be changed.
+	labelFormat = "paddock.format"
 
+	format         = "1"
 	kindKept       = "kept"
 	kindDisposable = "disposable"
 )

@@ -154,6 +154,8 @@ func (l *launch) recall(ctx context.Context) error {
 	labels := c.Config.Labels
 	wasRoot := labels[labelRoot] == "true"
 	switch {
+	case labels[labelFormat] != format:
+		return fmt.Errorf("the sandbox's container has format %q, and this Paddock reads format %s", labels[labelFormat], format)
 	case l.spec.Image != "" && l.spec.Image != labels[labelImage]:
 		return fmt.Errorf("the sandbox was made from %s, and its image cannot be changed", labels[labelImage])
 	case l.spec.Home != "" && l.spec.Home != labels[labelHome]:
@@ -196,7 +198,7 @@ func (l *launch) create(ctx context.Context) (err error) {
 	// Memory that no process holds could be freed only by ending the guest.
 	host.ShmSize, host.Sysctls = l.spec.Limits.Memory/4, map[string]string{"kernel.shm_rmid_forced": "1"}
 	if l.kept {
-		c.Labels[labelKind], host.AutoRemove = kindKept, false
+		c.Labels[labelKind], c.Labels[labelFormat], host.AutoRemove = kindKept, format, false
 	}
 	workspace := volume("", sandbox.Workspace, false)
 	if l.spec.Home == "" {
