@@ -74,7 +74,7 @@ func responseParams(model string, req modelwire.Request) responses.ResponseNewPa
 			*input = append(*input, resultItem(result))
 		}
 		if turn.Text != "" {
-			*input = append(*input, responses.ResponseInputItemParamOfMessage(turn.Text, responses.EasyInputMessageRoleUser))
+			*input = append(*input, messageItem(responses.EasyInputMessageRoleUser, turn.Text, ""))
 		}
 	}
 	return params
@@ -86,8 +86,13 @@ func partItem(part modelwire.Part) responses.ResponseInputItemUnionParam {
 	} else if part.Call != nil {
 		return responses.ResponseInputItemParamOfFunctionCall(part.Call.Arguments, part.Call.ID, part.Call.Name)
 	}
-	item := responses.ResponseInputItemParamOfMessage(part.Text, responses.EasyInputMessageRoleAssistant)
-	item.OfMessage.Phase = responses.EasyInputMessagePhase(part.Phase)
+	return messageItem(responses.EasyInputMessageRoleAssistant, part.Text, part.Phase)
+}
+
+func messageItem(role responses.EasyInputMessageRole, text, phase string) responses.ResponseInputItemUnionParam {
+	item := responses.ResponseInputItemParamOfMessage(text, role)
+	// OpenAI needs no type, but llama.cpp does.
+	item.OfMessage.Type, item.OfMessage.Phase = responses.EasyInputMessageTypeMessage, responses.EasyInputMessagePhase(phase)
 	return item
 }
 

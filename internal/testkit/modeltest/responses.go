@@ -1,7 +1,6 @@
 package modeltest
 
 import (
-	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -92,7 +91,7 @@ func (item responsesItem) isOutput() bool {
 }
 
 func (item responsesItem) addTo(req *Request) (err error) {
-	switch cmp.Or(item.Type, "message") {
+	switch item.Type {
 	case "message":
 		m := req.turnOf(item.Role)
 		text, err := responsesText(m, item.Content)
