@@ -126,6 +126,7 @@ func (s *Server) assemble(ctx context.Context) error {
 		return err
 	}
 	s.closers = append(s.closers, observer)
+	c.Replica.Shared = c.Postgres != ""
 	if s.self, err = replica.Join(ctx, st, c.Replica); err != nil {
 		return err
 	}

@@ -3,8 +3,8 @@
 package replica
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"log/slog"
 	"net"
 	"net/http"
@@ -25,6 +25,8 @@ const now = `(extract(epoch FROM clock_timestamp()) * 1000)::bigint`
 type Config struct {
 	// Listener is where the others reach it. Without one, the server is alone.
 	Listener net.Listener
+	// Shared says that the database is PostgreSQL, which another server could use too.
+	Shared bool
 	// Lease is how long it may be silent before the others take it for dead.
 	Lease time.Duration
 	// Expelled is called if they have. Its sandboxes are then theirs, so it must save nothing more.
@@ -53,8 +55,10 @@ func Join(ctx context.Context, st *state.State, c Config) (_ *Self, err error) {
 	if err := st.Migrate(ctx, "replicas", schema); err != nil {
 		return nil, err
 	}
-	if c.Listener == nil {
-		return s, s.checkAlone(ctx)
+	if c.Listener == nil && c.Shared {
+		return s, s.joinAlone(ctx)
+	} else if c.Listener == nil {
+		return s, nil
 	}
 	if s.trust, err = newTrust(st.Keys); err != nil {
 		return nil, err
@@ -69,29 +73,21 @@ func Join(ctx context.Context, st *state.State, c Config) (_ *Self, err error) {
 		return nil, err
 	}
 	s.sure.Store(new(began.Add(c.Lease)))
-	ctx, s.leave = context.WithCancel(context.WithoutCancel(ctx))
-	s.left = make(chan struct{})
-	go s.beat(ctx)
-	return s, nil
+	s.start(ctx, s.beat)
+	return s, s.refuseBeside(ctx, `id = $1`, "a server without --replica is using this database: stop it first, and if it was killed, wait for its lease to end")
 }
 
-// checkAlone keeps a server that takes every sandbox for its own away from replicas.
-func (s *Self) checkAlone(ctx context.Context) error {
-	var others int
-	err := s.state.Get(ctx, []any{&others}, `SELECT count(*) FROM paddock_replicas`)
-	if err == nil && others > 0 {
-		err = s.state.Get(ctx, []any{&others}, `SELECT count(*) FROM paddock_replicas WHERE expires > `+now)
-	}
-	if err == nil && others > 0 {
-		return errors.New("replicas are using this database: give this server --replica too")
-	} else if err == nil {
-		_, err = s.state.Exec(ctx, `DELETE FROM paddock_replicas`)
-	}
-	return err
+// start runs beat until Close.
+func (s *Self) start(ctx context.Context, beat func(context.Context)) {
+	ctx, s.leave = context.WithCancel(context.WithoutCancel(ctx))
+	s.left = make(chan struct{})
+	go func() {
+		defer close(s.left)
+		beat(ctx)
+	}()
 }
 
 func (s *Self) beat(ctx context.Context) {
-	defer close(s.left)
 	steady := time.Now() // since when its own beats have had no gap
 	for tick := time.Tick(s.c.Lease / 10); ; {
 		select {
@@ -137,14 +133,15 @@ func (s *Self) Listener() net.Listener {
 
 // Close tells the others that the server has gone. It must hold no sandbox.
 func (s *Self) Close() error {
-	if s.ID == "" {
+	if s.leave == nil {
 		return nil
 	}
 	s.leave()
-	<-s.left
-	s.transport.CloseIdleConnections()
+	if <-s.left; s.ID != "" {
+		s.transport.CloseIdleConnections()
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), s.c.Lease)
 	defer cancel()
-	_, err := s.state.Exec(ctx, `DELETE FROM paddock_replicas WHERE id = $1`, s.ID)
+	_, err := s.state.Exec(ctx, `DELETE FROM paddock_replicas WHERE id = $1`, cmp.Or(s.ID, alone))
 	return err
 }
