@@ -1,15 +1,23 @@
 package agent_test
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"regexp"
+	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
+	"weak"
 
 	"github.com/paddock-sandbox/paddock/agent"
+	"github.com/paddock-sandbox/paddock/internal/testkit"
 	"github.com/paddock-sandbox/paddock/internal/testkit/localtest"
 	"github.com/paddock-sandbox/paddock/sandbox"
+	"github.com/paddock-sandbox/paddock/snapshot"
 )
 
 // toolArgs are a model's arguments.
@@ -46,15 +54,17 @@ func (u toolUser) call(tool string, args toolArgs) agent.Output {
 	return out
 }
 
+func briefly(args toolArgs) string { return fmt.Sprintf("%.200s", fmt.Sprint(args)) }
+
 func (u toolUser) expect(isError bool, tool string, args toolArgs, parts []string) agent.Output {
 	u.Helper()
 	out := u.call(tool, args)
 	if out.IsError != isError {
-		u.Fatalf("%s %.200v: IsError is %v:\n%.2000s", tool, args, out.IsError, out.Text)
+		u.Fatalf("%s %s: IsError is %v:\n%.2000s", tool, briefly(args), out.IsError, out.Text)
 	}
 	for _, part := range parts {
 		if !strings.Contains(out.Text, part) {
-			u.Errorf("%s %.200v: want %q in:\n%.2000s", tool, args, part, out.Text)
+			u.Errorf("%s %s: want %q in:\n%.2000s", tool, briefly(args), part, out.Text)
 		}
 	}
 	return out
@@ -77,7 +87,7 @@ func (u toolUser) gives(tool string, args toolArgs, want string) agent.Output {
 	u.Helper()
 	out := u.ok(tool, args)
 	if out.Text != want {
-		u.Errorf("%s %.200v:\ngot  %.2000q\nwant %.2000q", tool, args, out.Text, want)
+		u.Errorf("%s %s:\ngot  %.2000q\nwant %.2000q", tool, briefly(args), out.Text, want)
 	}
 	return out
 }
@@ -111,14 +121,92 @@ func (u toolUser) exec(args toolArgs) string {
 	return outputIn(u.ok("exec_command", args, "Process exited with code 0\n"))
 }
 
-func TestEachBuiltinWorks(t *testing.T) {
-	u := newToolUser(t, sandbox.Config{})
-	u.gives("apply_patch", toolArgs{"patch": "*** Begin Patch\n*** Add File: a.txt\n+one\n+two\n*** End Patch"}, "Success. Updated the following files:\nA a.txt\n")
-	u.gives("read_file", toolArgs{"path": "a.txt"}, "     1\tone\n     2\ttwo\n")
-	u.gives("list_dir", toolArgs{}, "a.txt (8 bytes)\n")
-	u.gives("grep_files", toolArgs{"pattern": `t\w+`}, "a.txt:2:two\n")
-	u.gives("run_code", toolArgs{"code": "len(open('a.txt').read())"}, "8")
-	if got := u.exec(toolArgs{"cmd": "wc -l < a.txt"}); got != "2\n" {
-		t.Errorf("got %q", got)
+func TestBuiltinsInAProgram(t *testing.T) {
+	t.Parallel()
+	u := newToolUser(t, sandbox.Config{}, agent.CodeMode(agent.CodeModeConfig{GuestPath: localtest.Config(t).GuestPath}))
+	u.ok("execute", toolArgs{"code": `
+		const {files} = await sandbox.apply_patch({patch: "*** Begin Patch\n*** Add File: a\n+one\n*** End Patch"})
+		const {exit_code, output} = await sandbox.exec_command({cmd: "cat a; exit 2", yield_time_ms: 30000})
+		const {text} = await sandbox.read_file({path: "a"})
+		const {entries} = await sandbox.list_dir()
+		const {matches} = await sandbox.grep_files({pattern: "n"})
+		const {value} = await sandbox.run_code({code: "{'n': [42]}"})
+		const {tables} = await sandbox.run_code({language: "sql", code: "SELECT 7"})
+		await sandbox.exec_command({cmd: "printf 'caf\\351' > $(printf 'z\\377')", yield_time_ms: 30000})
+		const odd = [(await sandbox.grep_files({pattern: "caf"})).matches[0].text, (await sandbox.list_dir()).entries[1].path]
+		const thrown = await sandbox.read_file({path: "b"}).catch(e => e.name)
+		return [files[0].op, exit_code + 1, output.trim(), text.length, entries[0].size, matches[0].line, value.n[0], tables[0].rows[0][0] + 1, thrown, odd].join()`,
+	}, "add,3,one,4,4,1,42,8,ToolError,caf\uFFFD,z\uFFFD")
+}
+
+func TestWhichBuiltinsMayBeRepeatedOrOverlap(t *testing.T) {
+	var parallel []string
+	for _, tool := range slices.Concat(agent.Shell().Tools, agent.Filesystem().Tools, agent.Interpreter().Tools) {
+		if !tool.Idempotent {
+			t.Errorf("%s is not idempotent", tool.Name)
+		} else if tool.Parallel {
+			parallel = append(parallel, tool.Name)
+		}
 	}
+	if got := strings.Join(parallel, " "); got != "read_file list_dir grep_files view_image" {
+		t.Errorf("got %s", got)
+	}
+}
+
+// disposable is a back end with only commands and files, whose last machine can be taken away.
+type disposable struct {
+	sandbox.Backend
+	last sandbox.Instance
+}
+
+func (d *disposable) Start(ctx context.Context, spec sandbox.Spec) (_ sandbox.Instance, err error) {
+	d.last, err = d.Backend.Start(ctx, spec)
+	return struct{ sandbox.Instance }{d.last}, err
+}
+
+func TestBuiltinsAfterALossAndAClose(t *testing.T) {
+	t.Parallel()
+	kit, _ := agent.Compose(agent.Shell(), agent.Filesystem(), agent.Interpreter())
+	store, err := snapshot.Open(snapshot.Config{Dir: t.TempDir()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	backend := &disposable{Backend: localtest.Backend(t)}
+	sb, err := sandbox.Open(t.Context(), backend, sandbox.Config{Snapshots: sandbox.SnapshotConfig{Store: store}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	u := toolUser{t, kit, sb}
+	id := u.session("touch ready; sleep 1000", false)
+	u.ok("run_code", toolArgs{"code": "x = 1"})
+
+	_ = backend.last.Close()
+	testkit.Eventually(t, "the loss is noticed", func() bool { return sb.Restarts() == 1 })
+	if _, err := kit.Call(t.Context(), sb, "list_dir", nil); !errors.As(err, new(*sandbox.LostError)) {
+		t.Errorf("got %v", err)
+	}
+	if again := u.session("touch ready; sleep 1000", false); again == id {
+		t.Errorf("the id %d was given twice", id)
+	}
+	u.fails("write_stdin", toolArgs{"session_id": id, "kill": true}, "has ended")
+	u.fails("run_code", toolArgs{"code": "x"}, "no variables of earlier calls")
+
+	if err := sb.Close(); err != nil {
+		t.Fatal(err)
+	}
+	for tool, args := range map[string]string{
+		"exec_command": `{"cmd":"ls"}`, "write_stdin": `{"session_id":1}`, "read_file": `{"path":"a"}`, "list_dir": `{}`,
+		"grep_files": `{"pattern":"a"}`, "apply_patch": `{"patch":"a"}`, "view_image": `{"path":"a"}`, "run_code": `{"code":"1"}`,
+	} {
+		if _, err := kit.Call(t.Context(), sb, tool, []byte(args)); !errors.Is(err, sandbox.ErrClosed) {
+			t.Errorf("%s: got %v", tool, err)
+		}
+	}
+	gone := weak.Make(sb)
+	u.sb, backend.last = nil, nil
+	testkit.Eventually(t, "the tools have let go of the sandbox", func() bool {
+		runtime.GC()
+		return gone.Value() == nil
+	})
+	runtime.KeepAlive(kit)
 }

@@ -105,7 +105,7 @@ func readLines(ctx context.Context, sb *sandbox.Sandbox, in readInput) (Output, 
 		break
 	}
 	value.Text = strings.ToValidUTF8(text.String(), "\uFFFD")
-	if len(value.Text) != text.Len() {
+	if value.Text != text.String() && !value.Cut {
 		shown.WriteString("[bytes that are not UTF-8 show as \uFFFD]\n")
 	}
 	return Output{Text: shown.String(), Value: value}, nil

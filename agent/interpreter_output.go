@@ -20,7 +20,7 @@ const (
 type cellValue struct {
 	Stdout string      `json:"stdout"`
 	Stderr string      `json:"stderr"`
-	Value  any         `json:"value" jsonschema:"The last value: itself if it is plain data, and else as text."`
+	Value  any         `json:"value" jsonschema:"The last value: itself if it is plain data, and else as text, unless it is a table or an image."`
 	Tables []cellTable `json:"tables"`
 	Images []cellImage `json:"images"`
 }
@@ -41,12 +41,19 @@ type cellImage struct {
 func cellOutput(res *sandbox.CellResult, stdout, stderr string) (out Output) {
 	value := cellValue{Stdout: stdout, Stderr: stderr, Tables: []cellTable{}, Images: []cellImage{}}
 	var shown []string
+	var images int
 	for _, o := range res.Outputs {
 		text := cmp.Or(o.Text, o.HTML)
+		if o.Main && json.Valid(o.JSON) {
+			value.Value = o.JSON
+		} else if o.Main && o.PNG == nil && o.Table == nil {
+			value.Value = text
+		}
 		switch {
-		case o.PNG != nil && len(out.Images) == maxOutputImages:
+		case o.PNG != nil && images == maxOutputImages:
 			text = fmt.Sprintf("[an image is left out: a cell can show %d]", maxOutputImages)
 		case o.PNG != nil:
+			images++
 			if image, err := fitImage(o.PNG); err != nil {
 				text = fmt.Sprintf("[an image is left out: %v]", err)
 			} else {
@@ -63,11 +70,7 @@ func cellOutput(res *sandbox.CellResult, stdout, stderr string) (out Output) {
 		case o.Truncated:
 			text += " [cut]"
 		}
-		if shown = append(shown, text); o.Main && json.Valid(o.JSON) {
-			value.Value = o.JSON
-		} else if o.Main {
-			value.Value = text
-		}
+		shown = append(shown, text)
 	}
 	if res.DroppedOutputs > 0 {
 		shown = append(shown, fmt.Sprintf("[%d more outputs are left out]", res.DroppedOutputs))

@@ -112,13 +112,15 @@ func (t *shellTools) exec(ctx context.Context, sb *sandbox.Sandbox, in execInput
 		if reached(err, sandbox.LimitTimeout) {
 			err = fmt.Errorf("it was ended after %v, since it cannot become a session: the sandbox allows %d at once. %s",
 				cmd.Timeout, sb.Limits().Background, all.describe(sb))
-		} else if res == nil {
+		}
+		if res == nil {
 			return Output{}, err
 		}
 		return s.reply(ctx, sb, began, in.Tokens, res, err)
 	} else if err != nil {
 		return Output{}, err
 	}
+	defer s.attend()()
 	all.add(sb, s)
 	out, err := all.await(ctx, sb, s, began, yield, in.Tokens)
 	if err != nil && ctx.Err() != nil { // nobody has learnt its id
@@ -139,11 +141,13 @@ func (t *shellTools) write(ctx context.Context, sb *sandbox.Sandbox, in writeInp
 	}
 	all, began := t.of(sb), time.Now()
 	s := all.find(sb, in.Session)
+	if s == nil {
+		return Output{}, fmt.Errorf("session %d has ended, or there never was one. %s", in.Session, all.describe(sb))
+	}
+	defer s.attend()()
 	yield := bounded(in.Yield, leastYield, leastYield, mostYield)
 	var err error
 	switch {
-	case s == nil:
-		err = fmt.Errorf("session %d has ended, or there never was one. %s", in.Session, all.describe(sb))
 	case in.Kill:
 		err = s.process.Kill(ctx)
 	case in.Chars == "":

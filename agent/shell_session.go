@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/spool"
@@ -26,6 +27,7 @@ type shellSession struct {
 	restarts int // of the sandbox when it began
 	process  *sandbox.Process
 	output   *unread
+	calls    atomic.Int32 // that are about to read it
 
 	mu   sync.Mutex
 	keys []byte // that the terminal has yet to take
@@ -38,6 +40,12 @@ func (s *shellSession) ended() bool {
 	default:
 		return false
 	}
+}
+
+// attend keeps the session from being forgotten as unread.
+func (s *shellSession) attend() (leave func()) {
+	s.calls.Add(1)
+	return func() { s.calls.Add(-1) }
 }
 
 // send does not wait for the process to read.
@@ -111,7 +119,7 @@ func (all *shellSessions) current(sb *sandbox.Sandbox) []*shellSession {
 
 // add gives a session a random id, since a conversation may hold those of earlier sandboxes.
 func (all *shellSessions) add(sb *sandbox.Sandbox, s *shellSession) {
-	ended := slices.DeleteFunc(all.current(sb), func(old *shellSession) bool { return !old.ended() })
+	ended := slices.DeleteFunc(all.current(sb), func(old *shellSession) bool { return !old.ended() || old.calls.Load() > 0 })
 	for _, old := range ended[:max(0, len(ended)-maxUnreadSessions)] {
 		all.remove(old)
 	}

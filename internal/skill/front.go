@@ -23,8 +23,8 @@ const (
 var (
 	frontMatter = regexp.MustCompile(`(?s)\A(\s*)---[ \t]*\n(.*?\n)??(?:---|\.\.\.)[ \t]*(?:\n|\z)`)
 	validName   = regexp.MustCompile(`^[\pL\pN][\pL\pM\pN ._-]{0,63}$`)
-	// looseValue is a sentence with a colon in it, which people write and YAML refuses.
-	looseValue = regexp.MustCompile(`(?m)^([\w-]+):[ \t]+([^"'|>\[{#\s].*:(?:[ \t].*)?)$`)
+	// looseField is one with the lines that go on from it.
+	looseField = regexp.MustCompile(`(?mi)^(name|description)[ \t]*:(.*(?:\n+[ \t].*)*)`)
 )
 
 // parse reads a SKILL.md. A skill without a name has that of its folder.
@@ -42,15 +42,13 @@ func parse(r io.Reader, folder string) (Skill, error) {
 	}
 	// The blank lines make YAML's line numbers those of the file.
 	front := strings.Repeat("\n", 1+strings.Count(parts[1], "\n")) + parts[2]
-	var fields struct{ Name, Description string }
-	if err := yaml.Unmarshal([]byte(front), &fields); err != nil {
-		if yaml.Unmarshal([]byte(looseValue.ReplaceAllString(front, "$1: >-\n $2")), &fields) != nil {
-			return Skill{}, fmt.Errorf("its front matter: %w", err)
-		}
+	f, err := readFields(front)
+	if err != nil {
+		return Skill{}, fmt.Errorf("its front matter: %w", err)
 	}
 	s := Skill{
-		Name:        cmp.Or(strings.TrimSpace(fields.Name), strings.TrimPrefix(folder, ".")),
-		Description: strings.Join(strings.Fields(fields.Description), " "),
+		Name:        cmp.Or(strings.TrimSpace(f.Name), strings.TrimPrefix(folder, ".")),
+		Description: strings.Join(strings.Fields(f.Description), " "),
 		Text:        strings.Trim(text[len(parts[0]):], "\n"),
 	}
 	switch {
@@ -64,4 +62,30 @@ func parse(r io.Reader, folder string) (Skill, error) {
 		s.Description = string([]rune(s.Description)[:maxDescription]) + "…"
 	}
 	return s, nil
+}
+
+type fields struct{ Name, Description string }
+
+// readFields also takes what people write and YAML refuses, such as a sentence with a colon in it.
+func readFields(front string) (f fields, err error) {
+	err = yaml.Unmarshal([]byte(front), &f)
+	if _, wrong := errors.AsType[*yaml.TypeError](err); wrong || err == nil && f.Description != "" {
+		return f, err
+	}
+	found := map[string]string{}
+	for _, field := range looseField.FindAllStringSubmatch(front, -1) {
+		key := strings.ToLower(field[1])
+		if _, twice := found[key]; twice {
+			return f, fmt.Errorf("it has a %s already", key)
+		}
+		var alone struct{ Value string }
+		if yaml.Unmarshal([]byte("value: "+field[2]), &alone) != nil {
+			alone.Value = field[2]
+		}
+		found[key] = alone.Value
+	}
+	if found["description"] == "" {
+		return f, err
+	}
+	return fields{found["name"], found["description"]}, nil
 }

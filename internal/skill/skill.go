@@ -114,11 +114,12 @@ func (r *reader) add(folder string, main fs.DirEntry, entries []fs.DirEntry) err
 	if err := p.pack("", entries); err != nil {
 		return err
 	}
-	if !slices.Contains(p.files, ".gitignore") { // a loaded skill is no change to the user's repository
+	s.Files = slices.DeleteFunc(slices.Clone(p.files), func(file string) bool { return file == main.Name() })
+	if !slices.Contains(s.Files, ".gitignore") { // a loaded skill is no change to the user's repository
 		err = p.write(&tar.Header{Name: ".gitignore", Mode: 0o644}, []byte("*\n"))
 	}
 	err = errors.Join(err, p.tar.Close())
-	s.Archive, s.Files = archive.Bytes(), slices.DeleteFunc(p.files, func(file string) bool { return file == main.Name() })
+	s.Archive = archive.Bytes()
 	r.skills, r.folders[strings.ToLower(s.Name)] = append(r.skills, s), folder
 	return err
 }
