@@ -52,11 +52,22 @@ func (r *run) ruleFor(tool string) (string, bool) {
 	return "", false
 }
 
+// identity says what the next call would reach.
+func (r *run) identity() string {
+	if r.kit.programs == nil || r.pending[0].Name != executeTool {
+		return ""
+	}
+	return r.kit.programs.config.Identity
+}
+
 func (r *run) checkAnswers() error {
 	for _, id := range slices.Sorted(maps.Keys(r.task.Answers)) {
 		if !r.asked[id] {
 			return fmt.Errorf("it has no interruption %.80q", id)
 		}
+	}
+	if len(r.answers()) > 0 && r.parked.Identity != r.identity() {
+		return fmt.Errorf("the call that waits was made with the tools of %.500q, and these are of %.500q", r.parked.Identity, r.identity())
 	}
 	for id, answer := range r.answers() {
 		given, err := valueOf(answer)

@@ -70,8 +70,9 @@ func TestAProgramPausesAndRepeatsNoCall(t *testing.T) {
 	task.Answers = map[string]any{waitsFor(t, task, `bank.pay[{"to":"b"}]`): true}
 	removeSandbox(t, task)
 
-	// Without the program's tools nothing is used up.
-	for _, capabilities := range [][]agent.Capability{{bareShell()}, {bareShell(), codeMode(t)}} {
+	// Without the program's own tools nothing is used up.
+	otherBank := agent.CodeMode(agent.CodeModeConfig{Tools: []codemode.Tool{world.tool("bank.pay"), world.tool("bank.tip")}, Identity: "another"})
+	for _, capabilities := range [][]agent.Capability{{bareShell()}, {bareShell(), codeMode(t)}, {bareShell(), otherBank}} {
 		lacking := task
 		lacking.Capabilities = capabilities
 		if res, err := agent.Run(t.Context(), localtest.Backend(t), lacking); err == nil || res.Status != agent.StatusInterrupted {

@@ -49,6 +49,8 @@ type effect struct {
 // park is a call that waits for answers.
 type park struct {
 	Questions []question `json:"questions"`
+	// Identity is that of code mode, if the call is of execute.
+	Identity string `json:"identity,omitempty"`
 	// Continuation and its Key are set if the call is a program.
 	Continuation string `json:"continuation,omitempty"`
 	Key          []byte `json:"key,omitempty"`

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"time"
+	"unicode/utf8"
 
 	"github.com/paddock-sandbox/paddock/codemode"
 	"github.com/paddock-sandbox/paddock/internal/approval"
@@ -31,6 +32,9 @@ const (
 type CodeModeConfig struct {
 	// Tools are the application's. They run on the host, and the group "sandbox" is not theirs.
 	Tools []codemode.Tool
+	// Identity says, in up to 64 KiB, what the tools stand for, such as their servers and
+	// account. A call that waits can be answered only under the identity that it was made with.
+	Identity string
 	// Limits bound each program. Timeout defaults to 10 minutes.
 	Limits script.Limits
 	// GuestPath is that of [script.Config].
@@ -60,6 +64,9 @@ type executeInput struct {
 func (k *Kit) addPrograms(capability string, c CodeModeConfig) error {
 	if c.Limits.Timeout == 0 {
 		c.Limits.Timeout = programTimeout
+	}
+	if len(c.Identity) > 64<<10 || !utf8.ValidString(c.Identity) {
+		return errors.New("its identity may have 64 KiB of UTF-8")
 	}
 	for _, t := range c.Tools {
 		if slices.ContainsFunc(programNames(t), func(name string) bool { return strings.HasPrefix(name+".", group) }) {

@@ -73,6 +73,7 @@ func newRun(backend sandbox.Backend, task Task) (r *run, err error) {
 	}
 	task.Prompt = strings.TrimSpace(strings.ToValidUTF8(task.Prompt, "\uFFFD")) // as it will be stored
 	r = &run{task: task, limits: task.Limits.withDefaults(), stage: stage{place: ownPlace{backend}, config: task.Sandbox}}
+	r.opened = func(sb *sandbox.Sandbox) { r.observe(Event{Kind: EventOpen, Sandbox: sb}) }
 	if r.kit, err = Compose(task.Capabilities...); err != nil {
 		return nil, invalid(err)
 	}

@@ -40,7 +40,7 @@ func TestRunAnswersOnceAndTakesAFollowUp(t *testing.T) {
 			t.Fatalf("after %d requests: %+v", requests, res)
 		}
 	}
-	if got := fmt.Sprint(kinds); got != "[text reply call result text reply]" {
+	if got := fmt.Sprint(kinds); got != "[open text reply call result text reply]" {
 		t.Errorf("events: %s", got)
 	}
 

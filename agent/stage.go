@@ -22,6 +22,7 @@ type stage struct {
 	place  taskhost.Place
 	config sandbox.Config
 	store  *snapstore.Store
+	opened func(*sandbox.Sandbox)
 
 	sb       *sandbox.Sandbox
 	restarts int // as they were when the files were last known
@@ -45,6 +46,7 @@ func (s *stage) lost() error {
 func (s *stage) acquire(ctx context.Context, snapshot string) (err error) {
 	if s.sb, err = s.place.Acquire(ctx, s.config, snapshot); err == nil {
 		s.restarts = s.sb.Restarts()
+		s.opened(s.sb)
 	}
 	return err
 }
@@ -73,6 +75,7 @@ func (s *stage) restore(ctx context.Context, snapshot string) (changed bool, err
 		return false, fmt.Errorf("go back to the last step: %w", err)
 	}
 	s.sb, s.restarts = next, next.Restarts()
+	s.opened(next)
 	return true, nil
 }
 

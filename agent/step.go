@@ -62,7 +62,9 @@ func (r *run) step(ctx context.Context) error {
 	if r.journal.machine == "" {
 		e.Machine = r.stage.machine()
 	}
-	if e.Park == nil {
+	if e.Park != nil {
+		e.Park.Identity = r.identity()
+	} else {
 		for i, call := range calls {
 			e.Results = append(e.Results, ToolResult{CallID: call.ID, Output: outcomes[i].out})
 		}

@@ -143,6 +143,7 @@ type EventKind string
 
 // The kinds of event, with the fields that each sets.
 const (
+	EventOpen       EventKind = "open"       // Sandbox: the run has got one, or another
 	EventText       EventKind = "text"       // Text: more of a reply
 	EventReply      EventKind = "reply"      // Text, Usage: a whole reply has been saved
 	EventCall       EventKind = "call"       // Call: it begins, or is considered again
@@ -159,6 +160,8 @@ type Event struct {
 	Call   *ToolCall
 	Output *Output
 	Usage  Usage
+	// Sandbox is the run's, to ask what it enforces and what it was restored from.
+	Sandbox *sandbox.Sandbox
 	// Err is for the host, and may say more than the model is told.
 	Err error
 }
