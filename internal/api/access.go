@@ -41,6 +41,7 @@ type Quotas struct {
 	Snapshots         int `json:"snapshots,omitempty" minimum:"1" doc:"Snapshots that were asked for or imported."`
 	Runs              int `json:"runs,omitempty" minimum:"1" doc:"Scripts in progress, on each server."`
 	PausedRuns        int `json:"pausedRuns,omitempty" minimum:"1"`
+	Tasks             int `json:"tasks,omitempty" minimum:"1" doc:"Tasks in any state."`
 	Secrets           int `json:"secrets,omitempty" minimum:"1"`
 	Keys              int `json:"keys,omitempty" minimum:"1"`
 	Requests          int `json:"requests,omitempty" minimum:"1" doc:"Requests in progress, streams included, for each role and on each server."`
@@ -80,7 +81,7 @@ type AuditRecord struct {
 	Time    time.Time `json:"time"`
 	Action  string    `json:"action" doc:"What happened, such as egress, sandbox.create or approval.answer."`
 	Key     string    `json:"key,omitempty" doc:"The id of the key that did it."`
-	Subject string    `json:"subject,omitempty" doc:"The sandbox, run, snapshot, secret or key that it concerns."`
+	Subject string    `json:"subject,omitempty" doc:"The sandbox, run, task, snapshot, secret or key that it concerns."`
 	Detail  JSON      `json:"detail,omitempty" doc:"For egress, the firewall's record."`
 }
 

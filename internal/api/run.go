@@ -83,11 +83,12 @@ type Thrown struct {
 	Message string `json:"message"`
 }
 
-// Approval is a call of a script, or a request of a sandbox, that waits for a person.
+// Approval is a call of a script or a task, or a request of a sandbox, that waits for a person.
 type Approval struct {
 	ID        string    `json:"id"`
-	Kind      string    `json:"kind" enum:"script,egress"`
+	Kind      string    `json:"kind" enum:"script,egress,task"`
 	Run       string    `json:"run,omitempty"`
+	Task      string    `json:"task,omitempty"`
 	Sandbox   string    `json:"sandbox,omitempty"`
 	Function  string    `json:"function"`
 	Arguments JSON      `json:"arguments" doc:"Exactly what will be called or sent."`
@@ -100,7 +101,7 @@ type Approval struct {
 // Verdict answers an approval.
 type Verdict struct {
 	Approved bool   `json:"approved"`
-	Reason   string `json:"reason,omitempty" maxLength:"1000" doc:"The script or the sandbox sees that of a denial."`
+	Reason   string `json:"reason,omitempty" maxLength:"1000" doc:"The script, the model or the sandbox sees that of a denial."`
 }
 
 // Answered is the outcome of a verdict.

@@ -33,6 +33,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/server/secrets"
 	"github.com/paddock-sandbox/paddock/internal/server/snapshots"
 	"github.com/paddock-sandbox/paddock/internal/server/state"
+	"github.com/paddock-sandbox/paddock/internal/server/tasks"
 	"github.com/paddock-sandbox/paddock/internal/server/telemetry"
 	"github.com/paddock-sandbox/paddock/internal/server/workspace"
 	"github.com/paddock-sandbox/paddock/sandbox"
@@ -161,6 +162,14 @@ func (s *Server) assemble(ctx context.Context) error {
 		return err
 	}
 	s.closers = append(s.closers, sandboxes)
+	agents, err := tasks.Open(ctx, st, tasks.Config{
+		Fleet: sandboxes, Inbox: approvals, Audit: log, Replica: s.self, Logger: c.Logger,
+		Secrets: vault.For, MCPTools: scripts.MCPTools, GuestPath: c.Runs.GuestPath,
+	})
+	if err != nil {
+		return err
+	}
+	s.closers = append(s.closers, agents)
 	vault.Changed = sandboxes.SecretsChanged
 	if s.self.ID != "" {
 		go vault.Follow(ctx)
@@ -173,7 +182,7 @@ func (s *Server) assemble(ctx context.Context) error {
 
 	mux := http.NewServeMux()
 	s.api = route.New(mux, s.gate)
-	for _, part := range []interface{ Routes(*route.API) }{scripts, approvals, sandboxes, vault, log, s.gate, observer} {
+	for _, part := range []interface{ Routes(*route.API) }{scripts, approvals, sandboxes, agents, vault, log, s.gate, observer} {
 		part.Routes(s.api)
 	}
 	proxy.Routes(s.api, log)

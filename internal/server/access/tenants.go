@@ -16,7 +16,7 @@ func parseQuotas(stored string) (q api.Quotas, err error) {
 	return api.Quotas{
 		Sandboxes: cmp.Or(q.Sandboxes, 1000), LiveSandboxes: cmp.Or(q.LiveSandboxes, 100), Snapshots: cmp.Or(q.Snapshots, 1000),
 		Runs: cmp.Or(q.Runs, 128), PausedRuns: cmp.Or(q.PausedRuns, 10000), Secrets: cmp.Or(q.Secrets, 200), Keys: cmp.Or(q.Keys, 200),
-		Requests: cmp.Or(q.Requests, 1024), RequestsPerSecond: cmp.Or(q.RequestsPerSecond, 20000),
+		Requests: cmp.Or(q.Requests, 1024), RequestsPerSecond: cmp.Or(q.RequestsPerSecond, 20000), Tasks: cmp.Or(q.Tasks, 1000),
 	}, err
 }
 

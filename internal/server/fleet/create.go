@@ -56,6 +56,14 @@ type Network struct {
 // for as long as that exists. Digest stands for the rest of the request.
 type Idempotency struct{ Key, Digest string }
 
+// CheckKey refuses a key that cannot be stored.
+func (k Idempotency) CheckKey() error {
+	if len(k.Key) > 200 || !keyForm.MatchString(k.Key) {
+		return api.Invalid.Errorf("an idempotency key is up to 200 printable ASCII characters")
+	}
+	return nil
+}
+
 var (
 	nameForm = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
 	keyForm  = regexp.MustCompile(`^[ -~]*$`)
@@ -91,8 +99,8 @@ func (s *Spec) check() error {
 	switch {
 	case s.From != "" && checkSnapshot(s.From) != nil:
 		return checkSnapshot(s.From)
-	case len(s.Key) > 200 || !keyForm.MatchString(s.Key):
-		return api.Invalid.Errorf("an idempotency key is up to 200 printable ASCII characters")
+	case s.CheckKey() != nil:
+		return s.CheckKey()
 	case size(s.Metadata) > maxMetadata:
 		return api.Invalid.Errorf("the metadata is larger than %d bytes", maxMetadata)
 	case size(s.Env) > maxEnv:
@@ -158,7 +166,7 @@ func (f *Fleet) Fork(ctx context.Context, by route.Caller, ref string, s Spec) (
 
 // once calls create unless the key has made a sandbox.
 func (f *Fleet) once(ctx context.Context, tenant string, key Idempotency, create func() (Info, error)) (Info, error) {
-	if key.Key == "" || len(key.Key) > 200 || !keyForm.MatchString(key.Key) { // create refuses a bad one
+	if key.Key == "" || key.CheckKey() != nil { // create refuses a bad one
 		return create()
 	}
 	e, err := f.lock(ctx, tenant+" "+key.Key)

@@ -67,6 +67,7 @@ type Fleet struct {
 	// secretsVersion rises whenever any tenant's secrets change.
 	secretsVersion atomic.Int64
 	starts         sync.Map // of *starting
+	loans          sync.Map // of *Loan, by id
 	running        singleflight.Group
 
 	mu      sync.Mutex

@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -44,7 +45,7 @@ func (f *Fleet) keep() {
 			} else if f.c.Replica.ID != "" {
 				_ = f.free(f.life) // The replica's own beat reports the database.
 			}
-			for _, id := range f.due(now) {
+			for _, id := range slices.DeleteFunc(f.due(now), f.lent) {
 				once(id, func() {
 					if err := f.expire(id); err != nil && f.life.Err() == nil {
 						f.logged("expire a sandbox", id, err)
@@ -94,7 +95,7 @@ func (f *Fleet) expire(id string) error {
 	}
 	i := e.info()
 	switch {
-	case i.Expires.IsZero() || i.Expires.After(time.Now()):
+	case i.Expires.IsZero() || i.Expires.After(time.Now()) || f.lent(id):
 		return nil
 	case i.State == deleting:
 		return f.delete(e)

@@ -23,7 +23,7 @@ func (f *Fleet) act(ctx context.Context, by route.Caller, ref, action string, de
 
 // Pause freezes a sandbox, saves its files and takes its deadline away.
 func (f *Fleet) Pause(ctx context.Context, by route.Caller, ref string) (Info, error) {
-	return f.act(ctx, by, ref, "sandbox.pause", nil, f.pause)
+	return f.act(ctx, by, ref, "sandbox.pause", nil, f.recalling("paused", f.pause))
 }
 
 // freezeWait is how long a pause waits for the writes in progress, which their clients can draw out.
@@ -74,7 +74,7 @@ func (f *Fleet) Resume(ctx context.Context, by route.Caller, ref string) (Info, 
 // Stop ends a sandbox's processes, saves its files and takes its deadline away.
 func (f *Fleet) Stop(ctx context.Context, by route.Caller, ref string) (Info, error) {
 	f.interruptStart(ctx, by.Tenant, ref, "a stop")
-	return f.act(ctx, by, ref, "sandbox.stop", nil, f.rest)
+	return f.act(ctx, by, ref, "sandbox.stop", nil, f.recalling("stopped", f.rest))
 }
 
 func (f *Fleet) rest(e *entry) error {
@@ -116,13 +116,13 @@ func (f *Fleet) renew(ctx context.Context, by route.Caller, ref string, timeout 
 // Rollback replaces a sandbox's files with those of a snapshot, and starts it again.
 func (f *Fleet) Rollback(ctx context.Context, by route.Caller, ref string, to api.Rollback) (Info, error) {
 	var previous string
-	i, err := f.act(ctx, by, ref, "sandbox.rollback", to, func(e *entry) error {
+	i, err := f.act(ctx, by, ref, "sandbox.rollback", to, f.recalling("rolled back", func(e *entry) error {
 		err := f.rollBack(ctx, e, to)
 		if err == nil {
 			previous = e.live.Load().Restored().Previous
 		}
 		return err
-	})
+	}))
 	i.Previous = previous
 	return i, err
 }
@@ -157,7 +157,7 @@ func (f *Fleet) rollBack(ctx context.Context, e *entry, to api.Rollback) error {
 // Delete removes a sandbox, with its files and its automatic snapshots.
 func (f *Fleet) Delete(ctx context.Context, by route.Caller, ref string) error {
 	f.interruptStart(ctx, by.Tenant, ref, "a deletion")
-	_, err := f.act(ctx, by, ref, "sandbox.delete", nil, f.delete)
+	_, err := f.act(ctx, by, ref, "sandbox.delete", nil, f.recalling("deleted", f.delete))
 	return err
 }
 

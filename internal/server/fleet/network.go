@@ -30,9 +30,8 @@ func fetchConfig(c egress.Config) sandbox.FetchConfig {
 // egress returns the configuration of a sandbox's firewall.
 func (f *Fleet) egress(ctx context.Context, i Info, n Network) (c egress.Config, err error) {
 	tenant, id := i.Tenant, i.ID
-	c = f.c.Egress
+	c = f.Firewall(tenant, id)
 	c.Policy, c.SandboxID, c.SandboxName = n.Policy, id, i.Name
-	c.Audit = func(r egress.Record) error { return f.c.Audit.Egress(tenant, id, r) }
 	c.Ask = func(ctx context.Context, a egress.Approval) error { return f.c.Ask(ctx, tenant, id, a) }
 	if c.Secrets, err = f.c.Secrets(ctx, tenant); err != nil {
 		return c, err

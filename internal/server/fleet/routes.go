@@ -115,22 +115,32 @@ func parsePolicy(value api.JSON) (egress.Policy, error) {
 	return p, nil
 }
 
-func (f *Fleet) serveCreate(r *route.Request, in *api.NewSandbox) (_ *api.Sandbox, err error) {
-	s := Spec{
+func (f *Fleet) serveCreate(r *route.Request, in *api.NewSandbox) (*api.Sandbox, error) {
+	s, err := SpecOf(in)
+	if err != nil {
+		return nil, err
+	}
+	s.Idempotency = idempotency(r, in)
+	return shown(f.Create(r.Context(), r.Caller, s))
+}
+
+// SpecOf reads a request for a sandbox.
+func SpecOf(in *api.NewSandbox) (s Spec, err error) {
+	s = Spec{
 		Name: in.Name, Image: in.Image, From: in.From, Env: in.Env, Metadata: in.Metadata, Limits: in.Limits,
-		Timeout: seconds(in.TimeoutSeconds), OnExpiry: in.OnExpiry, Idempotency: idempotency(r, in),
+		Timeout: seconds(in.TimeoutSeconds), OnExpiry: in.OnExpiry,
 	}
 	if given(in.Policy) {
 		if s.Policy, err = parsePolicy(in.Policy); err != nil {
-			return nil, err
+			return s, err
 		}
 	}
 	if given(in.Manifest) {
 		if s.Manifest, err = sandbox.ParseManifest(document(in.Manifest), ""); err != nil {
-			return nil, api.Invalid.Errorf("the manifest: %v", err)
+			return s, api.Invalid.Errorf("the manifest: %v", err)
 		}
 	}
-	return shown(f.Create(r.Context(), r.Caller, s))
+	return s, nil
 }
 
 func (f *Fleet) serveSetPolicy(r *route.Request, in *api.NewPolicy) (*api.Policy, error) {

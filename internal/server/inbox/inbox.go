@@ -1,5 +1,5 @@
-// Package inbox holds the approvals that wait for a person: calls of paused runs, and
-// requests that a sandbox's firewall holds. Each is a row, which takes one verdict.
+// Package inbox holds the approvals that wait for a person: calls of paused runs and
+// tasks, and requests that a sandbox's firewall holds. Each is a row, which takes one verdict.
 package inbox
 
 import (
@@ -18,6 +18,7 @@ import (
 const (
 	kindScript = "script"
 	kindEgress = "egress"
+	kindTask   = "task"
 )
 
 const (
@@ -26,7 +27,7 @@ const (
 	sweepEvery = time.Minute
 )
 
-// A row counts until alive. Its subject is its run or sandbox. If it is automatic, its
+// A row counts until alive. Its subject is its run, task or sandbox. If it is automatic, its
 // run should go on at due, which is set from the verdict until the row is withdrawn.
 var migrations = [][]string{{
 	`CREATE TABLE paddock_approvals (
@@ -76,7 +77,7 @@ func purpose(column, tenant, id string) string {
 	return fmt.Sprintf("approval 1 %s %s %s", column, tenant, id)
 }
 
-func subject(a *api.Approval) string { return a.Run + a.Sandbox }
+func subject(a *api.Approval) string { return a.Run + a.Task + a.Sandbox }
 
 func (in *Inbox) insert(ctx context.Context, c state.Conn, tenant string, a *api.Approval, alive time.Time, automatic bool) error {
 	a.ID, a.Created = state.NewID(16), time.Now().UTC()

@@ -43,7 +43,7 @@ func (in *Inbox) Announce(ctx context.Context, decisions ...Decision) error {
 	var entries []entry
 	for _, d := range decisions {
 		defer in.Notify(d.approval.ID)
-		defer in.Notify(d.approval.Run)
+		defer in.Notify(d.approval.Run + d.approval.Task)
 		entries = append(entries, d.entry)
 	}
 	return in.record(ctx, entries)

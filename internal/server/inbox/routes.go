@@ -86,6 +86,8 @@ func (in *Inbox) answer(r *route.Request, v *api.Verdict) (*api.Answered, error)
 	}
 	if d.approval.Kind == kindEgress {
 		return &api.Answered{}, in.awaitHolder(r.Context(), d.approval.ID)
+	} else if d.approval.Kind == kindTask { // Its caller goes on with it.
+		return &api.Answered{}, nil
 	}
 	run, err := in.runs.Answered(r.Context(), r.Caller.Tenant, d.approval.Run)
 	return &api.Answered{Run: run}, err

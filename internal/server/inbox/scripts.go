@@ -25,10 +25,12 @@ type Runs interface {
 // Serve names the keeper of runs. It comes before any request.
 func (in *Inbox) Serve(runs Runs) { in.runs = runs }
 
-// Add lists a call of a run, and gives it an id. If the run is automatic, it is
+// Add lists a call of a run or a task, and gives it an id. If the run is automatic, it is
 // [Inbox.Due] from the verdict on.
 func (in *Inbox) Add(ctx context.Context, tx state.Conn, tenant string, a *api.Approval, automatic bool) error {
-	a.Kind = kindScript
+	if a.Kind = kindScript; a.Task != "" {
+		a.Kind = kindTask
+	}
 	return in.insert(ctx, tx, tenant, a, a.Expires, automatic)
 }
 
@@ -38,7 +40,7 @@ func (in *Inbox) Withdraw(ctx context.Context, tx state.Conn, id string) error {
 	return err
 }
 
-// Verdicts returns those that a run has been given, by the id of the approval.
+// Verdicts returns those that a run or a task has been given, by the id of the approval.
 func (in *Inbox) Verdicts(ctx context.Context, c state.Conn, tenant, run string) (map[string]api.Verdict, error) {
 	verdicts := map[string]api.Verdict{}
 	return verdicts, c.Each(ctx, func(scan state.Scan) error {

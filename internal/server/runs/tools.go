@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/paddock-sandbox/paddock/codemode"
 	"github.com/paddock-sandbox/paddock/internal/api"
 	"github.com/paddock-sandbox/paddock/internal/approval"
 	"github.com/paddock-sandbox/paddock/internal/mcpclient"
@@ -58,6 +59,15 @@ func (s *Service) listToolsets(r *route.Request, _ *route.None) (*api.List[api.T
 		list.Items = append(list.Items, api.Toolset{Name: toolsMCP, Declarations: s.box(r.Caller.Tenant).Declarations(r.Context())})
 	}
 	return list, nil
+}
+
+// MCPTools returns those of a tenant's servers, as [toolbox.Box.Bare] does.
+func (s *Service) MCPTools(ctx context.Context, tenant string) (_ []codemode.Tool, ruled []string, _ error) {
+	if _, ok := s.servers[tenant]; !ok {
+		return nil, nil, api.Invalid.Errorf("the operator has given the tenant no MCP servers")
+	}
+	tools, ruled := s.box(tenant).Bare(ctx)
+	return tools, ruled, nil
 }
 
 // setup is what a run may call, and under which rules and limits.

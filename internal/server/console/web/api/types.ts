@@ -39,8 +39,9 @@ export interface Call {
 
 export interface Approval {
   id: string;
-  kind: "script" | "egress";
+  kind: "script" | "egress" | "task";
   run?: string;
+  task?: string;
   sandbox?: string;
   function: string;
   arguments: Raw;

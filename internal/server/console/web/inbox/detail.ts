@@ -12,6 +12,12 @@ import { verdict } from "./verdict.ts";
 
 const goneText = "Someone else has answered it, its deadline has passed, or its caller has left.";
 
+const askers = {
+  script: { title: "A script asks to make a call", badge: "Script" },
+  egress: { title: "A sandbox asks to send a request", badge: "Firewall" },
+  task: { title: "A task asks to make a call", badge: "Task" },
+};
+
 const fact = (name: string, value: Child) => value && h("div", "", h("dt", "", name), h("dd", "", value));
 
 function sequel(run?: Run): string {
@@ -36,13 +42,14 @@ export function detail(session: Session, id: string, answered: (approved: boolea
       answered(approved);
     }));
     return [
-      bar(h("h2", "", firewall ? "A sandbox asks to send a request" : "A script asks to make a call"), badge(firewall ? "Firewall" : "Script")),
+      bar(h("h2", "", askers[approval.kind].title), badge(askers[approval.kind].badge)),
       h("div", "body",
         h("dl", "facts",
           fact("Asked", when(approval.created)),
           fact("Deadline", [`${dated(approval.expires)} · `, when(approval.expires)]),
           fact("Sandbox", firewall && (can(session, "work") ? h("a", { href: path`#/sandboxes/${approval.sandbox ?? ""}` }, sandbox) : sandbox)),
           fact("Rule", rule && h("code", "", rule)),
+          fact("Task", approval.task && h("code", "", approval.task)),
           fact("Run", approval.run && h("code", "", approval.run))),
         exactRequest(approval),
         !firewall && Object.keys(payload ?? {}).some((name) => name !== "kind" && name !== "rule") && part("The function adds", code(pretty(approval.payload), "json"))),
