@@ -11,6 +11,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/internal/api"
 	"github.com/paddock-sandbox/paddock/internal/server/servertest"
+	"github.com/paddock-sandbox/paddock/internal/testkit/modeltest"
 )
 
 type operation struct {
@@ -61,6 +62,7 @@ var bodies = map[string]string{
 	"cells": `{"code":"1"}`, "move": `{"from":"f","to":"g"}`, "patches": `{"patch":"x"}`, "renew": `{"timeoutSeconds":1}`,
 	"rollback": `{"snapshot":"x"}`, "policy": `{"policy":"allow-all"}`, "{approval}": `{"approved":true}`, "input": `{"text":"x"}`,
 	"{secret}": `{"value":"a value of its own","domains":["example.com"]}`, "keys": `{"role":"agent"}`, "runs": `{"source":"return 1"}`,
+	"tasks": `{"name":"private-task","prompt":"p","model":{"provider":"openai","name":"m","secret":"PRIVATE_NAME"}}`,
 }
 
 func (op operation) body() any {
@@ -72,25 +74,28 @@ func (op operation) body() any {
 
 func TestTenantsShareNothingOnAnyRoute(t *testing.T) {
 	t.Parallel()
-	s := servertest.Shared(t)
+	model := modeltest.NewKeyless(t, modeltest.Turns(modeltest.Say("a private answer")))
+	s := servertest.Start(t, servertest.Options{Args: []string{"--resolve", "model.example=" + strings.TrimPrefix(model.BaseURL(modeltest.Anthropic), "http://")}})
 	owner, stranger := s.Tenant(t), s.Tenant(t)
 	box := owner.Sandbox(t, api.NewSandbox{Name: "private-box"})
 	owner.Sh(t, box, "echo private > f")
 	servertest.Call[any](t, owner, "POST "+box+"/processes", api.Command{Shell: "sleep 600"})
 	servertest.Call[any](t, owner, "PUT /v1/secrets/PRIVATE_NAME", bodies["{secret}"])
 	run := servertest.Call[api.Run](t, owner, "POST /v1/runs", api.NewRun{Tools: "demo", Source: `await shop.sendEmail({to: 'a@example.com', subject: 's', body: 'b'})`})
+	task := servertest.Call[api.Task](t, owner, "POST /v1/tasks", api.NewTask{Name: "private-task", Prompt: "p", Model: api.Model{Provider: "anthropic", Name: "m", BaseURL: "http://model.example"}})
+	want(t, "the task's answer", task.Answer, "a private answer")
 	key := servertest.Call[api.Identity](t, owner, "GET /v1/me", nil).Key
 	snapshot := servertest.Call[api.Snapshot](t, owner, "POST "+box+"/snapshots", nil).ID
 	owned := map[string]string{
 		"{sandbox}": describe(t, owner, box).ID, "{snapshot}": snapshot, "{run}": run.RunID, "{approval}": run.Interruptions[0].Approval,
-		"{secret}": "PRIVATE_NAME", "{key}": key.ID, "{tenant}": key.Tenant,
+		"{secret}": "PRIVATE_NAME", "{key}": key.ID, "{tenant}": key.Tenant, "{task}": task.ID,
 	}
 	values := map[string]string{"{process}": "1", "{patch}": "1", "{port}": "80"}
 	maps.Copy(values, owned)
 	byName := maps.Clone(values)
-	byName["{sandbox}"] = "private-box"
+	byName["{sandbox}"], byName["{task}"] = "private-box", "private-task"
 	state := func() (all string) {
-		for _, path := range []string{"/v1/sandboxes", box + "/policy", box + "/processes", box + "/files?path=f", "/v1/snapshots", "/v1/secrets", "/v1/keys", "/v1/approvals"} {
+		for _, path := range []string{"/v1/sandboxes", box + "/policy", box + "/processes", box + "/files?path=f", "/v1/snapshots", "/v1/secrets", "/v1/keys", "/v1/approvals", "/v1/tasks", "/v1/tasks/private-task"} {
 			all += string(owner.Do(t, "GET "+path, nil).Body)
 		}
 		return all
@@ -124,6 +129,7 @@ func TestTenantsShareNothingOnAnyRoute(t *testing.T) {
 	stranger.Refused(t, api.NotFound, "", "GET "+mine+"/changes?since="+snapshot, nil)
 	stranger.Refused(t, api.NotFound, "", "GET "+mine+"/diff?since="+snapshot, nil)
 	stranger.Refused(t, api.Invalid, "PRIVATE_NAME", "PUT "+mine+"/policy", api.NewPolicy{Policy: injecting("example.com", "PRIVATE_NAME")})
+	stranger.Refused(t, api.Invalid, "not the name of one that the tenant has", "POST /v1/tasks", bodies["tasks"])
 	for _, query := range []string{"/v1/snapshots?sandbox=", "/v1/audit?subject="} {
 		var list api.List[any]
 		if a := stranger.Do(t, "GET "+query+owned["{sandbox}"], nil); json.Unmarshal(a.Body, &list) != nil || len(list.Items) > 0 {

@@ -153,24 +153,22 @@ func (s *Server) assemble(ctx context.Context) error {
 		return err
 	}
 	s.closers = append(s.closers, scripts)
+	agents, err := tasks.Open(ctx, st, tasks.Config{
+		Inbox: approvals, Audit: log, Replica: s.self, Logger: c.Logger, Secrets: vault.For, MCPTools: scripts.MCPTools, GuestPath: c.Runs.GuestPath,
+	})
+	if err != nil {
+		return err
+	}
 	sandboxes, err := fleet.Open(ctx, st, fleet.Config{
 		Backend: c.Backend, Store: s.store, Images: c.Images, Limits: c.Limits, Egress: c.Egress, Frozen: c.Frozen,
 		EachStep: c.SnapshotEachStep, Replica: s.self,
-		Quotas: s.gate.Quotas, Secrets: vault.For, Ask: approvals.Ask, Audit: log, Logger: c.Logger,
+		Quotas: s.gate.Quotas, Secrets: vault.For, Ask: approvals.Ask, Deleting: agents.KeepNetwork, Audit: log, Logger: c.Logger,
 	})
 	if err != nil {
 		return err
 	}
-	s.closers = append(s.closers, sandboxes)
-	agents, err := tasks.Open(ctx, st, tasks.Config{
-		Fleet: sandboxes, Inbox: approvals, Audit: log, Replica: s.self, Logger: c.Logger,
-		Secrets: vault.For, MCPTools: scripts.MCPTools, GuestPath: c.Runs.GuestPath,
-	})
-	if err != nil {
-		return err
-	}
-	s.closers = append(s.closers, agents)
-	vault.Changed = sandboxes.SecretsChanged
+	s.closers = append(s.closers, sandboxes, agents)
+	vault.Changed, agents.Fleet = sandboxes.SecretsChanged, sandboxes
 	if s.self.ID != "" {
 		go vault.Follow(ctx)
 	}

@@ -40,6 +40,8 @@ type Spec struct {
 	Home string
 	// Extra is kept, sealed, for whoever made the sandbox. A fork has it too.
 	Extra json.RawMessage
+	// Task is the id of the task that it is made for, which Config.Deleting is told. A fork has none.
+	Task string
 	Idempotency
 }
 
@@ -223,7 +225,7 @@ func (f *Fleet) create(ctx context.Context, by route.Caller, s Spec) (_ Info, er
 	}
 	i := Info{Tenant: by.Tenant, Sandbox: api.Sandbox{ID: state.NewID(10), Name: s.Name, State: api.Running}, detail: detail{
 		Seed: newSeed(), Digest: s.Digest, Image: s.Image, Home: s.Home, Env: s.Env, Metadata: s.Metadata, Policy: s.Policy, Secrets: s.Secrets,
-		TimeoutMS: s.Timeout.Milliseconds(), OnExpiry: cmp.Or(s.OnExpiry, api.ExpiryPause), Extra: s.Extra, Source: s.Source,
+		TimeoutMS: s.Timeout.Milliseconds(), OnExpiry: cmp.Or(s.OnExpiry, api.ExpiryPause), Extra: s.Extra, Source: s.Source, Task: s.Task,
 	}}
 	if i.detail.Asked, err = f.within(s.Limits); err != nil {
 		return Info{}, err

@@ -50,8 +50,10 @@ type Config struct {
 	Quotas  func(ctx context.Context, tenant string) (api.Quotas, error)
 	Secrets func(ctx context.Context, tenant string) (egress.Secrets, error)
 	Ask     func(ctx context.Context, tenant, sandbox string, a egress.Approval) error
-	Audit   *audit.Log
-	Logger  *slog.Logger
+	// Deleting comes before a task's sandbox is deleted, and its error prevents that.
+	Deleting func(tenant, task string, last Network) error
+	Audit    *audit.Log
+	Logger   *slog.Logger
 }
 
 // Fleet is safe for concurrent use. A ref is a sandbox's id or its name.

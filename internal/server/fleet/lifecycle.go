@@ -164,6 +164,11 @@ func (f *Fleet) Delete(ctx context.Context, by route.Caller, ref string) error {
 // delete hides the row first. What it then fails to remove is tried again.
 func (f *Fleet) delete(e *entry) error {
 	ctx, i := context.Background(), e.info()
+	if i.detail.Task != "" && i.State != deleting {
+		if err := f.c.Deleting(i.Tenant, i.detail.Task, i.Network()); err != nil {
+			return err
+		}
+	}
 	i.State, i.Expires = deleting, after(retryAfter)
 	e.saving.Lock()
 	err := f.update(i, `name = NULL, idempotency_key = NULL`)

@@ -70,6 +70,7 @@ type detail struct {
 	Generation int             `json:"generation"`
 	Notices    []string        `json:"notices,omitempty"`
 	Extra      json.RawMessage `json:"extra,omitempty"`
+	Task       string          `json:"task,omitempty"`
 }
 
 // Token returns 32 hexadecimal digits that nobody can guess, and that are the same for

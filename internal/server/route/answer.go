@@ -94,8 +94,8 @@ func WriteJSON(w http.ResponseWriter, status int, v any) error {
 	return nil
 }
 
-// statusGone is for the log: the client left before the answer.
-const statusGone = 499
+// StatusGone is for the log: the client left before the answer.
+const StatusGone = 499
 
 // Classify returns what a caller may be told of err.
 func Classify(err error) *api.Error {
@@ -112,7 +112,7 @@ func Classify(err error) *api.Error {
 func Explain(w http.ResponseWriter, r *http.Request, err error) *api.Error {
 	Track(w).Err = err
 	if cause := context.Cause(r.Context()); errors.Is(cause, context.Canceled) {
-		return &api.Error{Status: statusGone, Code: "canceled", Message: "the client has left"}
+		return &api.Error{Status: StatusGone, Code: "canceled", Message: "the client has left"}
 	} else if known, ok := errors.AsType[*api.Error](cause); ok {
 		return known
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/api"
 	"github.com/paddock-sandbox/paddock/internal/server/servertest"
 	"github.com/paddock-sandbox/paddock/internal/testkit"
+	"github.com/paddock-sandbox/paddock/internal/testkit/modeltest"
 )
 
 func TestTypeScript(t *testing.T) {
@@ -29,6 +30,13 @@ func TestTypeScript(t *testing.T) {
 			t.Log(app.as(server.Client).run(t, "node", "--test-reporter=spec", name+".test.js"))
 		})
 	}
+	t.Run("tasks", func(t *testing.T) {
+		t.Parallel()
+		model := modeltest.NewKeyless(t, modeltest.Turns(
+			modeltest.Use("exec_command", map[string]any{"cmd": "echo 42 > answer.txt"}), modeltest.Say("It is in answer.txt."), modeltest.Say("You are welcome.")))
+		own := servertest.Start(t, servertest.Options{Args: []string{"--resolve", "model.example=" + strings.TrimPrefix(model.BaseURL(modeltest.Anthropic), "http://")}})
+		t.Log(app.as(own.Client).run(t, "node", "--test-reporter=spec", "tasks.test.js"))
+	})
 	t.Run("manual", func(t *testing.T) {
 		t.Parallel()
 		for i, e := range manual {

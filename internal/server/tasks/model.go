@@ -5,7 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"net"
+	"fmt"
 	"net/http"
 	"net/url"
 	"sync/atomic"
@@ -16,13 +16,6 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/egress/hostname"
 	"github.com/paddock-sandbox/paddock/internal/models"
 )
-
-// providers say where each is found, and how it takes its key.
-var providers = map[string]struct{ url, header, scheme string }{
-	"openai":      {"https://api.openai.com/v1", "Authorization", "Bearer "},
-	"openai-chat": {"https://api.openai.com/v1", "Authorization", "Bearer "},
-	"anthropic":   {"https://api.anthropic.com", "X-Api-Key", ""},
-}
 
 // standIn is all that the provider's SDK knows as its key.
 const standIn = "paddock-has-no-key-here"
@@ -39,9 +32,13 @@ type model struct {
 
 // openModel returns a model whose gateway must be closed. It sends nothing.
 func openModel(ctx context.Context, spec api.Model, c egress.Config, vault func(context.Context) (egress.Secrets, error)) (_ *model, err error) {
-	provider := providers[spec.Provider]
-	spec.BaseURL = cmp.Or(spec.BaseURL, provider.url)
-	base, err := url.Parse(spec.BaseURL)
+	provider, err := models.Lookup(spec.Provider)
+	if err != nil {
+		return nil, api.Invalid.Errorf("the model: %v", err)
+	} else if spec.BaseURL == "" && spec.Secret == "" {
+		return nil, api.Invalid.Errorf("the model needs a secret, unless it has a baseUrl")
+	}
+	base, err := url.Parse(cmp.Or(spec.BaseURL, provider.DefaultURL))
 	if err != nil || base.Scheme != "http" && base.Scheme != "https" || base.Hostname() == "" || base.User != nil || base.RawQuery != "" || base.Fragment != "" {
 		return nil, api.Invalid.Errorf("the model's baseUrl must start with http:// or https://, and have no user, password, query or fragment")
 	}
@@ -50,6 +47,7 @@ func openModel(ctx context.Context, spec api.Model, c egress.Config, vault func(
 		return nil, api.Invalid.Errorf("the model's baseUrl: %v", err)
 	}
 	m := &model{}
+	config := models.Config{Provider: spec.Provider, Model: spec.Name, BaseURL: base.String(), HTTPClient: &http.Client{Transport: m}}
 	if c.Policy = egress.AllowAll(); spec.Secret != "" {
 		m.secrets = func(ctx context.Context) (egress.Secrets, error) {
 			all, err := vault(ctx)
@@ -61,23 +59,31 @@ func openModel(ctx context.Context, spec api.Model, c egress.Config, vault func(
 		if c.Secrets, err = m.secrets(ctx); err != nil {
 			return nil, err
 		}
-		type object = map[string]any
-		rule := object{"transform": []any{object{"headers": object{provider.header: provider.scheme + "${secret:" + spec.Secret + "}"}}}}
-		policy, _ := json.Marshal(object{"allow": object{net.JoinHostPort(to.Host, cmp.Or(base.Port(), "443")): []any{rule}}}) // It is only text.
-		if c.Policy, err = egress.ParsePolicy(policy); err != nil {
+		if c.Policy, err = keyPolicy(spec, to); err != nil {
 			return nil, api.Invalid.Errorf("the model's baseUrl: %v", err)
 		}
+		config.APIKey = standIn
 	}
-	m.Model, err = models.New(models.Config{
-		Provider: spec.Provider, Model: spec.Name, BaseURL: spec.BaseURL, APIKey: standIn, HTTPClient: &http.Client{Transport: m},
-	})
-	if err == nil {
+	if m.Model, err = models.New(config); err == nil {
 		m.gateway, err = egress.NewGateway(c)
 	}
 	if err != nil {
 		return nil, api.Invalid.Errorf("the model: %v", err)
 	}
 	return m, nil
+}
+
+// keyPolicy allows only the model's host, and adds the key as its provider takes it.
+func keyPolicy(spec api.Model, to egress.Request) (egress.Policy, error) {
+	type object = map[string]any
+	key := "${secret:" + spec.Secret + "}"
+	headers := object{"Authorization": "Bearer " + key}
+	if spec.Provider == "anthropic" {
+		headers = object{"X-Api-Key": key}
+	}
+	rules := []any{object{"transform": []any{object{"headers": headers}}}}
+	policy, _ := json.Marshal(object{"allow": object{fmt.Sprintf("%s:%d", to.Host, to.Port): rules}}) // It is only text.
+	return egress.ParsePolicy(policy)
 }
 
 // keyFor picks the secret that may go to a model. The gateway judges that too, but in

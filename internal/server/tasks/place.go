@@ -2,8 +2,10 @@ package tasks
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 
+	"github.com/paddock-sandbox/paddock/egress"
 	"github.com/paddock-sandbox/paddock/internal/api"
 	"github.com/paddock-sandbox/paddock/internal/server/fleet"
 	"github.com/paddock-sandbox/paddock/internal/taskhost"
@@ -24,14 +26,17 @@ func (host) Start(context.Context, sandbox.Spec) (sandbox.Instance, error) {
 func (h host) Acquire(ctx context.Context, c sandbox.Config, snapshot string) (*sandbox.Sandbox, error) {
 	if h.loan == nil {
 		spec := h.spec
-		spec.Manifest, spec.Idempotency = c.Manifest, fleet.Idempotency{Key: h.rec.SandboxKey}
+		spec.Manifest, spec.Task, spec.Idempotency = c.Manifest, h.rec.Task.ID, fleet.Idempotency{Key: h.rec.SandboxKey}
 		if snapshot != "" {
 			spec.From, spec.Manifest = snapshot, nil
 		}
-		made, err := h.c.Fleet.Create(ctx, h.request.Caller, spec)
+		if err := h.lastNetwork(ctx, &spec.Network); err != nil {
+			return nil, err
+		}
+		made, err := h.Fleet.Create(ctx, h.request.Caller, spec)
 		if err != nil {
 			return nil, err
-		} else if h.loan, err = h.c.Fleet.Lend(ctx, h.request.Caller, made.ID, h.cancel); err != nil {
+		} else if h.loan, err = h.Fleet.Lend(ctx, h.request.Caller, made.ID, h.cancel); err != nil {
 			return nil, err
 		} else if err := h.start(ctx, made.ID); err != nil {
 			return nil, err
@@ -46,6 +51,35 @@ func (h host) Restore(ctx context.Context, _ *sandbox.Sandbox, snapshot string) 
 
 // Release leaves the loan to the run, which outlasts a sandbox that is lost.
 func (host) Release(*sandbox.Sandbox) error { return nil }
+
+func networkPurpose(tenant, id string) string { return "task 1 network " + tenant + " " + id }
+
+// KeepNetwork is told of a sandbox that goes, so that the next never has an older policy.
+func (s *Service) KeepNetwork(tenant, id string, last fleet.Network) error {
+	ctx, cancel := lasting(context.Background())
+	defer cancel()
+	sealed, err := s.st.Seal(keptNetwork(last), networkPurpose(tenant, id))
+	if err == nil {
+		_, err = s.st.Exec(ctx, `UPDATE paddock_tasks SET network = $1 WHERE id = $2`, sealed, id)
+	}
+	return err
+}
+
+type keptNetwork struct {
+	Policy  egress.Policy     `json:"policy"`
+	Secrets map[string]string `json:"secrets,omitempty"`
+	Source  json.RawMessage   `json:"source,omitempty"`
+}
+
+// lastNetwork leaves n as it is if no sandbox of the task has been deleted.
+func (r *run) lastNetwork(ctx context.Context, n *fleet.Network) error {
+	var sealed []byte
+	if err := r.st.Get(ctx, []any{&sealed}, `SELECT network FROM paddock_tasks WHERE id = $1`, r.rec.Task.ID); err != nil || len(sealed) == 0 {
+		return err
+	}
+	*n = fleet.Network{}
+	return r.st.Unseal(sealed, networkPurpose(r.rec.tenant, r.rec.Task.ID), (*keptNetwork)(n))
+}
 
 // start leaves the row as a crash should find it.
 func (r *run) start(ctx context.Context, sandboxID string) error {

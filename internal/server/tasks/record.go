@@ -15,6 +15,7 @@ import (
 )
 
 // The status is never running: that is to have a holder, which is a replica's id.
+// The network is that of its last sandbox, once one has been deleted.
 var schema = []string{
 	`CREATE TABLE paddock_tasks (
 		place $SERIAL,
@@ -28,6 +29,7 @@ var schema = []string{
 		status TEXT NOT NULL,
 		sandbox TEXT NOT NULL,
 		body $BYTES NOT NULL,
+		network $BYTES,
 		UNIQUE (tenant, name),
 		UNIQUE (tenant, idempotency_key))`,
 	`CREATE INDEX paddock_tasks_tenant ON paddock_tasks (tenant, place)`,

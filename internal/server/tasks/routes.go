@@ -150,10 +150,10 @@ func (s *Service) delete(r *route.Request, _ *route.None) (*route.None, error) {
 // remove begins with the sandbox, which may be another replica's, and ends with the row,
 // so that what a crash leaves can be deleted again.
 func (s *Service) remove(ctx context.Context, by route.Caller, rec *record) error {
-	store, err := s.c.Fleet.Store(rec.tenant)
+	store, err := s.Fleet.Store(rec.tenant)
 	if err != nil {
 		return err
-	} else if err := s.c.Fleet.DeleteKeyed(ctx, by, rec.SandboxKey); err != nil {
+	} else if err := s.Fleet.DeleteKeyed(ctx, by, rec.SandboxKey); err != nil {
 		return err
 	} else if err := agent.Remove(ctx, store, rec.Task.ID); err != nil && !errors.Is(err, agent.ErrNotFound) {
 		return err

@@ -43,7 +43,7 @@ func (r *run) goOn(ctx context.Context, with *api.TaskResume) error {
 		Turns: cmp.Or(with.Limits.Turns, setup.Limits.Turns), Tokens: cmp.Or(with.Limits.Tokens, setup.Limits.Tokens),
 		ContextTokens: cmp.Or(with.Limits.ContextTokens, setup.Limits.ContextTokens), OutputTokens: cmp.Or(with.Limits.OutputTokens, setup.Limits.OutputTokens),
 	}
-	model, err := openModel(ctx, setup.Model, r.c.Fleet.Firewall(rec.tenant, rec.Task.ID), func(ctx context.Context) (egress.Secrets, error) {
+	model, err := openModel(ctx, setup.Model, r.Fleet.Firewall(rec.tenant, rec.Task.ID), func(ctx context.Context) (egress.Secrets, error) {
 		return r.c.Secrets(ctx, rec.tenant)
 	})
 	if err != nil {
@@ -80,7 +80,7 @@ func (r *run) compose(ctx context.Context, model agent.Model) (task agent.Task, 
 		return task, err
 	}
 	task.Sandbox.Name, task.Sandbox.Manifest = rec.Task.ID, r.spec.Manifest
-	if task.Sandbox.Snapshots.Store, err = r.c.Fleet.Store(rec.tenant); err != nil {
+	if task.Sandbox.Snapshots.Store, err = r.Fleet.Store(rec.tenant); err != nil {
 		return task, err
 	}
 	names := setup.Capabilities
@@ -117,7 +117,7 @@ func (r *run) explain(err error) error {
 	text := strings.TrimPrefix(err.Error(), "task "+r.rec.Task.ID+": ")
 	switch {
 	case errors.Is(err, context.Canceled):
-		return &api.Error{Code: "canceled", Message: "its caller has left"}
+		return &api.Error{Status: route.StatusGone, Code: "canceled", Message: "its caller has left"}
 	case errors.Is(err, agent.ErrLimit):
 		return api.Limit.Errorf("%s", text)
 	case errors.Is(err, agent.ErrInvalid):
@@ -125,7 +125,7 @@ func (r *run) explain(err error) error {
 	case errors.Is(err, agent.ErrConflict):
 		return api.Conflict.Errorf("%s", text)
 	}
-	return r.c.Fleet.Explain(err)
+	return r.Fleet.Explain(err)
 }
 
 // observe comes before each call, and so stops a replica that may have lost the task.

@@ -20,7 +20,6 @@ import (
 
 // Config is what the rest of the server gives the service.
 type Config struct {
-	Fleet   *fleet.Fleet
 	Inbox   *inbox.Inbox
 	Audit   *audit.Log
 	Replica *replica.Self
@@ -33,6 +32,9 @@ type Config struct {
 
 // Service is safe for concurrent use.
 type Service struct {
+	// Fleet must be set before any request.
+	Fleet *fleet.Fleet
+
 	c  Config
 	st *state.State
 

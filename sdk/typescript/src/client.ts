@@ -2,6 +2,7 @@ import { PaddockError } from "./errors.js";
 import { Http, segment, type RequestOptions } from "./http.js";
 import { drive, runs, type ResumeOptions, type RunOptions, type RunResult, type Runs } from "./runs.js";
 import { sandboxes, type Sandboxes } from "./sandbox.js";
+import { tasks, type Tasks } from "./tasks.js";
 import type { Approval, NewSecret, Secret, Snapshot, Verdict } from "./wire.js";
 
 export interface PaddockOptions {
@@ -36,6 +37,7 @@ export class Paddock {
   readonly #http: Http;
   readonly runs: Runs;
   readonly sandboxes: Sandboxes;
+  readonly tasks: Tasks;
   readonly snapshots: Snapshots;
   readonly approvals: Approvals;
   readonly secrets: Secrets;
@@ -46,6 +48,7 @@ export class Paddock {
     this.#http = http;
     this.runs = runs(http);
     this.sandboxes = sandboxes(http);
+    this.tasks = tasks(http);
     this.snapshots = {
       list: (options) => http.list("snapshots", { ...options, query: { sandbox: options?.sandbox } }),
       get: async (id, options) => http.call("GET", `snapshots/${segment(id)}`, options),

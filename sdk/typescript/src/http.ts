@@ -71,7 +71,7 @@ export class Http {
   }
 
   /** Yields a stream's events. It never just ends: the caller stops at the last one. */
-  async *events(method: string, path: string, request: Request): AsyncGenerator<Event, never> {
+  async *events<Line extends { error?: ErrorBody } = Event>(method: string, path: string, request: Request): AsyncGenerator<Line, never> {
     const response = await this.#send(method, path, request, async (whole) => whole);
     let rest = "";
     try {
@@ -80,7 +80,7 @@ export class Http {
         lines[0] = rest + lines[0];
         rest = lines.pop()!;
         for (const line of lines) {
-          const event = decode<Event>(line);
+          const event = decode<Line>(line);
           if (event.error) throw new PaddockError(event.error.code, event.error.message);
           yield event;
         }

@@ -125,11 +125,12 @@ export interface Message {
   error?: ErrorBody;
 }
 
-/** A call of a script, or a request of a sandbox, that waits for a person. */
+/** A call of a script or a task, or a request of a sandbox, that waits for a person. */
 export interface Approval {
   id: string;
-  kind: "script" | "egress";
+  kind: "script" | "egress" | "task";
   run?: string;
+  task?: string;
   sandbox?: string;
   function: string;
   arguments: unknown;
@@ -142,7 +143,7 @@ export interface Approval {
 
 export interface Verdict {
   approved: boolean;
-  /** The script or the sandbox sees that of a denial. */
+  /** The script, the model or the sandbox sees that of a denial. */
   reason?: string;
 }
 

@@ -1,6 +1,7 @@
 // Compiles only if the SDK's types are those of the server's OpenAPI document, from which openapi.d.ts is generated.
 
 import type * as sdk from "./node_modules/@paddock-sandbox/sdk/dist/wire.js";
+import type * as tasks from "./node_modules/@paddock-sandbox/sdk/dist/wire-tasks.js";
 import type { components } from "./openapi.js";
 
 type Server = components["schemas"];
@@ -31,6 +32,7 @@ export type Checks = [
   Holds<Same<Server["NewRun"], sdk.NewRun>>,
   Holds<Same<Server["NewSandbox"], sdk.NewSandbox>>,
   Holds<Same<Server["NewSecret"], sdk.NewSecret>>,
+  Holds<Same<Server["NewTask"], tasks.NewTask>>,
   Holds<Same<Server["Patch"], sdk.Patch>>,
   Holds<Same<Server["Policy"], sdk.Policy>>,
   Holds<Same<Server["Port"], sdk.Port>>,
@@ -40,6 +42,8 @@ export type Checks = [
   Holds<Same<Server["Sandbox"], sdk.SandboxInfo>>,
   Holds<Same<Server["Secret"], sdk.Secret>>,
   Holds<Same<Server["Snapshot"], sdk.Snapshot>>,
+  Holds<Same<Server["TaskEvent"], tasks.TaskEvent>>,
+  Holds<Same<Server["TaskResume"], tasks.TaskResume>>,
   Holds<Same<Server["Terminal"], sdk.Terminal>>,
   Holds<Same<Server["Verdict"], sdk.Verdict>>,
   // The comparison sees a field that is added, made optional or changed, at any depth.
