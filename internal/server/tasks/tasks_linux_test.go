@@ -18,7 +18,7 @@ func TestFromPromptToDeletion(t *testing.T) {
 	r := turns(t, sh("tr a-z A-Z < in.txt | tee out.txt"), modeltest.Say("It is in out.txt."), sh("rm in.txt"), modeltest.Say("Tidied."))
 	n := task()
 	n.Instructions, n.Capabilities = "Be brief.", []string{"shell"}
-	n.Sandbox = api.NewSandbox{Manifest: api.JSON(`{"entries":{"in.txt":{"text":"hello"}}}`), Policy: api.JSON(`{"allow":["example.com"]}`)}
+	n.Sandbox = api.NewSandbox{Manifest: api.JSON(`{"entries":{"in.txt":{"type":"file","content":"hello"}}}`), Policy: api.JSON(`{"allow":["example.com"]}`)}
 	s := open(t, r.agent, create, n)
 	id := s.until("start").Task.ID
 	contains(t, s.until("result").Output.Text, "HELLO")
@@ -119,7 +119,7 @@ func TestAWrongRequestLeavesNothing(t *testing.T) {
 		{api.Invalid, "offers no image", func(n *api.NewTask) { n.Sandbox.Image = "/etc/image.tar" }},
 		{api.Invalid, "cpus may be at most", func(n *api.NewTask) { n.Sandbox.Limits.CPUs = 64 }},
 		{api.Failed, "host", func(n *api.NewTask) {
-			n.Sandbox.Manifest = api.JSON(text(object{"entries": object{"f": object{"local": fileOf(t, []byte("the server's"))}}}))
+			n.Sandbox.Manifest = api.JSON(text(object{"entries": object{"f": object{"type": "local_file", "src": fileOf(t, []byte("the server's"))}}}))
 		}},
 		{api.Failed, "setup", func(n *api.NewTask) { n.Sandbox.Manifest = api.JSON(`{"setup":{"commands":["exit 3"]}}`) }},
 	} {
