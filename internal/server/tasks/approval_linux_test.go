@@ -33,7 +33,7 @@ func TestOnlyAnApproverAnswers(t *testing.T) {
 	want(t, "a resume without a verdict", r.call("interrupted", resume, nil), parked)
 	listed := items[api.Approval](r, "/v1/approvals")
 	want(t, "the inbox", []any{len(listed), listed[0].ID, listed[0].Kind, listed[0].Task, listed[0].Function}, []any{1, in.Approval, "task", parked.ID, "exec_command"})
-	contains(t, string(listed[0].Arguments), "echo one >> f")
+	contains(t, string(listed[0].Arguments), "echo one")
 	paddock := func(args ...string) string {
 		binary, _ := servertest.Binary(t)
 		cmd := exec.CommandContext(t.Context(), binary, args...)

@@ -3,6 +3,12 @@ package tasks_test
 import (
 	"crypto/rand"
 	"encoding/base64"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/paddock-sandbox/paddock/internal/api"
@@ -37,6 +43,32 @@ func TestAKilledServerRepeatsNoStep(t *testing.T) {
 	want(t, "the events", s.kinds(), "start restore call result reply end")
 	want(t, "the work", []any{done.Answer, done.Sandbox, r.file(done, "first"), r.file(done, "second"), r.asked()},
 		[]any{"done", started.Sandbox, first, "x\n", []int{0, 1, 1, 2}})
+}
+
+func TestALostSandboxIsRevived(t *testing.T) {
+	t.Parallel()
+	lost := make(chan struct{})
+	second := sh("echo two >> f")
+	second.Hang = lost
+	r := turns(t, sh("echo one >> f"), second, modeltest.Say("done"))
+	s := open(t, r.agent, create, task())
+	started := *s.until("start").Task
+	r.awaitRequests(2)
+	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", r.PID()))
+	testkit.Need(t, len(lists) > 0, "a kernel that lists the children of a process")
+	for _, list := range lists {
+		children, _ := os.ReadFile(list) // The thread may have ended.
+		for child := range strings.FieldsSeq(string(children)) {
+			pid, err := strconv.Atoi(child)
+			check(t, err)
+			_ = syscall.Kill(pid, syscall.SIGKILL) // It may have ended with another.
+		}
+	}
+	testkit.Eventually(t, "the loss", func() bool { return r.sandbox(started).State == api.Stopped })
+	close(lost)
+	done := *s.until("end").Task
+	want(t, "the events", s.kinds(), "start reply call result reply restore call result reply end")
+	want(t, "the work", []any{r.file(done, "f"), r.asked()}, []any{"one\ntwo\n", []int{0, 1, 2}})
 }
 
 func TestAStoppingServerSaysSo(t *testing.T) {

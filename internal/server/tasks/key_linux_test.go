@@ -15,9 +15,10 @@ import (
 func TestTheKeyGoesOnlyToTheModel(t *testing.T) {
 	t.Parallel()
 	const wrong, own = "sk-wrong-0123456789", "sk-the-servers-own-key"
+	padding := strings.Repeat(".", 100) // keeps the key within one piece of the stream
 	env := []string{"OPENAI_API_KEY=" + own, "ANTHROPIC_API_KEY=" + own, "ANTHROPIC_AUTH_TOKEN=" + own, "OPENAI_ORG_ID=" + own}
 	r := newRig(t, servertest.Options{Env: env}, modeltest.Turns(
-		sh("(env; cat /proc/*/environ /proc/*/cmdline) 2>&1 | tee seen"), modeltest.Say("A careless model says "+modeltest.Key)))
+		sh("(env; cat /proc/*/environ /proc/*/cmdline) 2>&1 | tee seen"), modeltest.Say(modeltest.Key+padding)))
 	var shown []any
 	for _, provider := range modeltest.Protocols() {
 		n := task()
@@ -26,7 +27,7 @@ func TestTheKeyGoesOnlyToTheModel(t *testing.T) {
 		}
 		s := open(t, r.agent, create, n)
 		done := *s.until("end").Task
-		want(t, "the answer", done.Answer, "A careless model says "+strings.Repeat("*", len(modeltest.Key)))
+		want(t, "the answer", done.Answer, strings.Repeat("*", len(modeltest.Key))+padding)
 		contains(t, r.file(done, "seen"), "PATH=")
 		shown = append(shown, s.seen, r.file(done, "seen"))
 	}

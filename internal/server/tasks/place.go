@@ -30,7 +30,7 @@ func (h host) Acquire(ctx context.Context, c sandbox.Config, snapshot string) (*
 		if snapshot != "" {
 			spec.From, spec.Manifest = snapshot, nil
 		}
-		if err := h.lastNetwork(ctx, &spec.Network); err != nil {
+		if err := h.unseal(ctx, h.rec, "network", (*keptNetwork)(&spec.Network)); err != nil {
 			return nil, err
 		}
 		made, err := h.Fleet.Create(ctx, h.request.Caller, spec)
@@ -52,13 +52,11 @@ func (h host) Restore(ctx context.Context, _ *sandbox.Sandbox, snapshot string) 
 // Release leaves the loan to the run, which outlasts a sandbox that is lost.
 func (host) Release(*sandbox.Sandbox) error { return nil }
 
-func networkPurpose(tenant, id string) string { return "task 1 network " + tenant + " " + id }
-
 // KeepNetwork is told of a sandbox that goes, so that the next never has an older policy.
 func (s *Service) KeepNetwork(tenant, id string, last fleet.Network) error {
 	ctx, cancel := lasting(context.Background())
 	defer cancel()
-	sealed, err := s.st.Seal(keptNetwork(last), networkPurpose(tenant, id))
+	sealed, err := s.st.Seal(keptNetwork(last), purpose("network", tenant, id))
 	if err == nil {
 		_, err = s.st.Exec(ctx, `UPDATE paddock_tasks SET network = $1 WHERE id = $2`, sealed, id)
 	}
@@ -71,16 +69,6 @@ type keptNetwork struct {
 	Source  json.RawMessage   `json:"source,omitempty"`
 }
 
-// lastNetwork leaves n as it is if no sandbox of the task has been deleted.
-func (r *run) lastNetwork(ctx context.Context, n *fleet.Network) error {
-	var sealed []byte
-	if err := r.st.Get(ctx, []any{&sealed}, `SELECT network FROM paddock_tasks WHERE id = $1`, r.rec.Task.ID); err != nil || len(sealed) == 0 {
-		return err
-	}
-	*n = fleet.Network{}
-	return r.st.Unseal(sealed, networkPurpose(r.rec.tenant, r.rec.Task.ID), (*keptNetwork)(n))
-}
-
 // start leaves the row as a crash should find it.
 func (r *run) start(ctx context.Context, sandboxID string) error {
 	t := &r.rec.Task
@@ -88,7 +76,7 @@ func (r *run) start(ctx context.Context, sandboxID string) error {
 		*t = api.Task{ID: t.ID, Name: t.Name, Created: t.Created, Prompt: r.prompt}
 	}
 	t.Status, t.Sandbox, t.Error = api.TaskUnfinished, sandboxID, nil
-	err := r.c.Audit.Record(r.request.Caller, "task.start", t.ID, map[string]any{"name": t.Name, "sandbox": sandboxID, "model": r.rec.Setup.Model, "tools": r.rec.Setup.Tools})
+	err := r.c.Audit.Record(r.request.Caller, "task.start", t.ID, map[string]any{"name": t.Name, "sandbox": sandboxID, "model": r.rec.setup.Model, "tools": r.rec.setup.Tools})
 	if err == nil {
 		err = r.c.Audit.Sync(ctx)
 	}

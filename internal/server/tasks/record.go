@@ -28,6 +28,7 @@ var schema = []string{
 		holder TEXT,
 		status TEXT NOT NULL,
 		sandbox TEXT NOT NULL,
+		setup $BYTES NOT NULL,
 		body $BYTES NOT NULL,
 		network $BYTES,
 		UNIQUE (tenant, name),
@@ -39,9 +40,10 @@ var schema = []string{
 type record struct {
 	tenant string
 	held   bool
+	// setup can be large, so only a run reads it. It loses its prompt and its manifest
+	// once the journal has them.
+	setup *api.NewTask
 
-	// Setup loses its prompt and its manifest once the journal has them.
-	Setup api.NewTask `json:"setup"`
 	// SandboxKey is the idempotency key of its sandbox, so no crash can leave it with two.
 	SandboxKey string   `json:"sandboxKey"`
 	Task       api.Task `json:"task"`
@@ -49,9 +51,25 @@ type record struct {
 	Expires time.Time `json:"expires,omitzero"`
 }
 
-func (rec *record) begun() bool { return rec.Setup.Prompt == "" }
+func purpose(column, tenant, id string) string {
+	return fmt.Sprintf("task 1 %s %s %s", column, tenant, id)
+}
 
-func (rec *record) purpose() string { return "task 1 " + rec.tenant + " " + rec.Task.ID }
+func (s *Service) seal(rec *record) (setup, body []byte, err error) {
+	if setup, err = s.st.Seal(rec.setup, purpose("setup", rec.tenant, rec.Task.ID)); err == nil {
+		body, err = s.st.Seal(rec, purpose("body", rec.tenant, rec.Task.ID))
+	}
+	return setup, body, err
+}
+
+// unseal reads a column into v, unless it is empty.
+func (s *Service) unseal(ctx context.Context, rec *record, column string, v any) error {
+	var sealed []byte
+	if err := s.st.Get(ctx, []any{&sealed}, `SELECT `+column+` FROM paddock_tasks WHERE id = $1`, rec.Task.ID); err != nil || len(sealed) == 0 {
+		return err
+	}
+	return s.st.Unseal(sealed, purpose(column, rec.tenant, rec.Task.ID), v)
+}
 
 func notFound(ref string) error { return api.NotFound.Errorf("there is no task %.80q", ref) }
 
@@ -78,20 +96,20 @@ func (s *Service) load(ctx context.Context, tenant, id string) (*record, error) 
 	} else if err != nil {
 		return nil, err
 	}
-	if err := s.st.Unseal(body, rec.purpose(), rec); err != nil {
+	if err := s.st.Unseal(body, purpose("body", tenant, id), rec); err != nil {
 		return nil, fmt.Errorf("the record of task %s: %w", id, err)
 	}
 	return rec, nil
 }
 
-// save needs the task's turn.
+// save needs the task's turn, and its setup.
 func (s *Service) save(ctx context.Context, c state.Conn, rec *record) error {
-	body, err := s.st.Seal(rec, rec.purpose())
+	setup, body, err := s.seal(rec)
 	if err != nil {
 		return err
 	}
-	n, err := c.Exec(ctx, `UPDATE paddock_tasks SET status = $1, sandbox = $2, body = $3 WHERE id = $4 AND holder = $5`,
-		rec.Task.Status, rec.Task.Sandbox, body, rec.Task.ID, s.c.Replica.ID)
+	n, err := c.Exec(ctx, `UPDATE paddock_tasks SET status = $1, sandbox = $2, setup = $3, body = $4 WHERE id = $5 AND holder = $6`,
+		rec.Task.Status, rec.Task.Sandbox, setup, body, rec.Task.ID, s.c.Replica.ID)
 	if err == nil && n == 0 {
 		return api.Unavailable.Errorf("another replica has taken the task")
 	}
@@ -100,10 +118,10 @@ func (s *Service) save(ctx context.Context, c state.Conn, rec *record) error {
 
 // insert returns the id of a new task, or of the one that the same request has made.
 func (s *Service) insert(ctx context.Context, by route.Caller, n *api.NewTask, key fleet.Idempotency) (id string, fresh bool, _ error) {
-	rec := &record{tenant: by.Tenant, Setup: *n, SandboxKey: "task " + state.NewID(16), Task: api.Task{
+	rec := &record{tenant: by.Tenant, setup: n, SandboxKey: "task " + state.NewID(16), Task: api.Task{
 		ID: state.NewID(16), Name: n.Name, Status: api.TaskUnfinished, Created: time.Now().UTC().Truncate(time.Millisecond), Prompt: n.Prompt,
 	}}
-	body, err := s.st.Seal(rec, rec.purpose())
+	setup, body, err := s.seal(rec)
 	if err != nil {
 		return "", false, err
 	}
@@ -130,9 +148,9 @@ func (s *Service) insert(ctx context.Context, by route.Caller, n *api.NewTask, k
 			return api.Quota.Errorf("the tenant has %d tasks, which is its quota: delete one", by.Quotas.Tasks)
 		}
 		id = rec.Task.ID
-		_, err = tx.Exec(ctx, `INSERT INTO paddock_tasks (id, tenant, name, idempotency_key, digest, created, status, sandbox, body)
-			VALUES ($1, $2, nullif($3, ''), nullif($4, ''), $5, $6, $7, '', $8)`,
-			id, by.Tenant, n.Name, key.Key, key.Digest, rec.Task.Created.UnixMilli(), rec.Task.Status, body)
+		_, err = tx.Exec(ctx, `INSERT INTO paddock_tasks (id, tenant, name, idempotency_key, digest, created, status, sandbox, setup, body)
+			VALUES ($1, $2, nullif($3, ''), nullif($4, ''), $5, $6, $7, '', $8, $9)`,
+			id, by.Tenant, n.Name, key.Key, key.Digest, rec.Task.Created.UnixMilli(), rec.Task.Status, setup, body)
 		return err
 	})
 	return id, id == rec.Task.ID, err

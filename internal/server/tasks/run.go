@@ -32,8 +32,11 @@ type run struct {
 // goOn runs a task as far as it goes. Once that has started, what stops it is in the
 // task, and is no error.
 func (r *run) goOn(ctx context.Context, with *api.TaskResume) error {
-	rec, setup := r.rec, &r.rec.Setup
-	if r.prompt = with.Prompt; !rec.begun() {
+	if err := r.unseal(ctx, r.rec, "setup", &r.rec.setup); err != nil {
+		return err
+	}
+	rec, setup := r.rec, r.rec.setup
+	if r.prompt = with.Prompt; setup.Prompt != "" { // The journal may not have begun.
 		if r.prompt != "" && strings.TrimSpace(r.prompt) != strings.TrimSpace(setup.Prompt) {
 			return api.Invalid.Errorf("the task has not finished its prompt: resume it without another")
 		}
@@ -71,7 +74,7 @@ func (r *run) goOn(ctx context.Context, with *api.TaskResume) error {
 
 // compose returns the task as package agent takes it.
 func (r *run) compose(ctx context.Context, model agent.Model) (task agent.Task, err error) {
-	rec, setup := r.rec, &r.rec.Setup
+	rec, setup := r.rec, r.rec.setup
 	task = agent.Task{
 		Prompt: r.prompt, Model: model, Instructions: setup.Instructions, Ask: setup.Ask, Observe: r.observe,
 		Limits: agent.Limits{Turns: setup.Limits.Turns, Tokens: setup.Limits.Tokens, ContextTokens: setup.Limits.ContextTokens, OutputTokens: setup.Limits.OutputTokens},

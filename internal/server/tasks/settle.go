@@ -26,7 +26,7 @@ func (r *run) settle(ctx context.Context, res *agent.Result, stopped error) erro
 	ctx, cancel := lasting(ctx)
 	defer cancel()
 	rec, t := r.rec, &r.rec.Task
-	rec.Setup.Prompt, rec.Setup.Sandbox.Manifest = "", nil
+	rec.setup.Prompt, rec.setup.Sandbox.Manifest = "", nil
 	t.Status, t.Prompt, t.Answer, t.Error = string(res.Status), res.Prompt, res.Answer, nil
 	t.Changes, t.MoreChanges = api.ChangesOf(res.Changes[:min(len(res.Changes), maxChanges)]), max(len(res.Changes)-maxChanges, 0)
 	t.Usage = &api.TaskUsage{Turns: res.Turns, InputTokens: res.Usage.InputTokens, OutputTokens: res.Usage.OutputTokens}

@@ -118,7 +118,7 @@ func TestAWrongRequestLeavesNothing(t *testing.T) {
 		{api.Invalid, "the policy", func(n *api.NewTask) { n.Sandbox.Policy = api.JSON(`{"alow":[]}`) }},
 		{api.Invalid, "offers no image", func(n *api.NewTask) { n.Sandbox.Image = "/etc/image.tar" }},
 		{api.Invalid, "cpus may be at most", func(n *api.NewTask) { n.Sandbox.Limits.CPUs = 64 }},
-		{api.Failed, "host", func(n *api.NewTask) {
+		{api.Forbidden, "a path on the host", func(n *api.NewTask) {
 			n.Sandbox.Manifest = api.JSON(text(object{"entries": object{"f": object{"type": "local_file", "src": fileOf(t, []byte("the server's"))}}}))
 		}},
 		{api.Failed, "setup", func(n *api.NewTask) { n.Sandbox.Manifest = api.JSON(`{"setup":{"commands":["exit 3"]}}`) }},
