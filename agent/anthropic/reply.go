@@ -17,7 +17,9 @@ import (
 // block gathers one block of a reply. The SDK's accumulator would not leave malformed
 // arguments as they were written.
 type block struct {
-	start           sdk.ContentBlockStartEventContentBlockUnion
+	kind, id, name string
+	// input stands if no delta follows.
+	input           string
 	body, signature strings.Builder
 }
 
@@ -36,8 +38,12 @@ func receive(stream *ssestream.Stream[sdk.MessageStreamEventUnion], onText func(
 			if len(blocks) == modelwire.MaxParts {
 				return reply, modelwire.ErrParts
 			}
-			blocks = append(blocks, &block{start: event.ContentBlock})
-			onText(event.ContentBlock.Text)
+			start := event.ContentBlock
+			b := &block{kind: start.Type, id: start.ID, name: start.Name, input: start.JSON.Input.Raw()}
+			b.body.WriteString(start.Text + start.Thinking + start.Data)
+			b.signature.WriteString(start.Signature)
+			blocks = append(blocks, b)
+			onText(start.Text)
 		case "content_block_delta":
 			if event.Index < 0 || event.Index >= int64(len(blocks)) {
 				return reply, fmt.Errorf("the model's reply adds to block %d, which it has not begun", event.Index)
@@ -76,15 +82,15 @@ func finish(blocks []*block, stop sdk.MessageStreamEventUnionDelta, usage sdk.Us
 	}
 	for _, b := range blocks {
 		var part modelwire.Part
-		switch signature := b.start.Signature + b.signature.String(); {
-		case b.start.Type == "text":
-			part.Text = b.start.Text + b.body.String()
-		case b.start.Type == "tool_use":
-			part.Call = &agent.ToolCall{ID: b.start.ID, Name: b.start.Name, Arguments: cmp.Or(b.body.String(), b.start.JSON.Input.Raw())}
-		case b.start.Type == "thinking" && signature != "": // one that was cut short has none
-			part.Reasoning, _ = json.Marshal(sdk.NewThinkingBlock(signature, b.start.Thinking+b.body.String()))
-		case b.start.Type == "redacted_thinking":
-			part.Reasoning, _ = json.Marshal(sdk.NewRedactedThinkingBlock(b.start.Data))
+		switch signature := b.signature.String(); {
+		case b.kind == "text":
+			part.Text = b.body.String()
+		case b.kind == "tool_use":
+			part.Call = &agent.ToolCall{ID: b.id, Name: b.name, Arguments: cmp.Or(b.body.String(), b.input)}
+		case b.kind == "thinking" && signature != "": // one that was cut short has none
+			part.Reasoning, _ = json.Marshal(sdk.NewThinkingBlock(signature, b.body.String()))
+		case b.kind == "redacted_thinking":
+			part.Reasoning, _ = json.Marshal(sdk.NewRedactedThinkingBlock(b.body.String()))
 		default:
 			continue
 		}

@@ -26,18 +26,17 @@ func New(cfg Config) (agent.Model, error) {
 	return &modelwire.Model{Endpoint: e, Send: func(ctx context.Context, req modelwire.Request) (modelwire.Reply, error) {
 		stream := service.NewStreaming(ctx, responseParams(e.Model, req))
 		defer func() { _ = stream.Close() }()
-		var items []responses.ResponseOutputItemUnion
+		var out output
 		for stream.Next() {
 			switch event := stream.Current(); event.Type {
 			case "response.output_text.delta":
 				req.OnText(event.Delta)
 			case "response.output_item.done":
-				if len(items) == modelwire.MaxParts {
-					return modelwire.Reply{}, modelwire.ErrParts
+				if err := out.add(&event.Item); err != nil {
+					return modelwire.Reply{}, err
 				}
-				items = append(items, event.Item)
 			case "response.completed", "response.incomplete":
-				return responseReply(&event.Response, items, event.Type == "response.incomplete")
+				return out.reply(&event.Response, event.Type == "response.incomplete")
 			case "response.failed":
 				return modelwire.Reply{}, modelwire.Reported(event.Response.Error.RawJSON())
 			case "error":
@@ -112,39 +111,54 @@ func resultItem(result agent.ToolResult) responses.ResponseInputItemUnionParam {
 	return responses.ResponseInputItemUnionParam{OfFunctionCallOutput: &item}
 }
 
-// responseReply reads the items that were streamed, unless the final response has more.
-func responseReply(final *responses.Response, items []responses.ResponseOutputItemUnion, incomplete bool) (modelwire.Reply, error) {
-	reply := modelwire.Reply{
-		Usage:     agent.Usage{InputTokens: int(final.Usage.InputTokens), OutputTokens: int(final.Usage.OutputTokens)},
-		Truncated: incomplete || final.Status == responses.ResponseStatusIncomplete,
+// output gathers the items of a response.
+type output struct {
+	items int
+	parts []modelwire.Part
+}
+
+func (o *output) add(item *responses.ResponseOutputItemUnion) error {
+	if o.items++; o.items > modelwire.MaxParts {
+		return modelwire.ErrParts
 	}
+	switch item.Type {
+	case "reasoning":
+		// As nothing is stored, an item without its content would be an unknown one.
+		if item.EncryptedContent != "" {
+			o.parts = append(o.parts, modelwire.Part{Reasoning: reasoningItem(item.AsReasoning())})
+		}
+	case "function_call":
+		call := item.AsFunctionCall()
+		o.parts = append(o.parts, modelwire.Part{Call: &agent.ToolCall{ID: call.CallID, Name: call.Name, Arguments: call.Arguments}})
+	case "message":
+		var text strings.Builder
+		for _, content := range item.Content {
+			if content.Type == "refusal" {
+				return modelwire.Refusal(content.Refusal)
+			}
+			text.WriteString(content.Text)
+		}
+		o.parts = append(o.parts, modelwire.Part{Text: text.String(), Phase: string(item.Phase)})
+	}
+	return nil
+}
+
+// reply has the items that were streamed, unless the final response has more.
+func (o *output) reply(final *responses.Response, incomplete bool) (modelwire.Reply, error) {
 	if final.IncompleteDetails.Reason == "content_filter" {
-		return reply, modelwire.Refusal(filtered)
-	} else if len(final.Output) > len(items) {
-		items = final.Output
-	}
-	for _, item := range items {
-		switch item.Type {
-		case "reasoning":
-			// As nothing is stored, an item without its content would be an unknown one.
-			if item.EncryptedContent != "" {
-				reply.Parts = append(reply.Parts, modelwire.Part{Reasoning: reasoningItem(item.AsReasoning())})
+		return modelwire.Reply{}, modelwire.Refusal(filtered)
+	} else if len(final.Output) > o.items {
+		*o = output{}
+		for i := range final.Output {
+			if err := o.add(&final.Output[i]); err != nil {
+				return modelwire.Reply{}, err
 			}
-		case "function_call":
-			call := item.AsFunctionCall()
-			reply.Parts = append(reply.Parts, modelwire.Part{Call: &agent.ToolCall{ID: call.CallID, Name: call.Name, Arguments: call.Arguments}})
-		case "message":
-			var text strings.Builder
-			for _, content := range item.Content {
-				if content.Type == "refusal" {
-					return reply, modelwire.Refusal(content.Refusal)
-				}
-				text.WriteString(content.Text)
-			}
-			reply.Parts = append(reply.Parts, modelwire.Part{Text: text.String(), Phase: string(item.Phase)})
 		}
 	}
-	return reply, nil
+	return modelwire.Reply{
+		Parts: o.parts, Truncated: incomplete || final.Status == responses.ResponseStatusIncomplete,
+		Usage: agent.Usage{InputTokens: int(final.Usage.InputTokens), OutputTokens: int(final.Usage.OutputTokens)},
+	}, nil
 }
 
 // reasoningItem keeps the fields that a request may have.

@@ -123,6 +123,11 @@ func TestTheSizeOfAReplyIsBounded(t *testing.T) {
 			t.Errorf("an error of %d bytes", len(err.Error()))
 		}
 	})
+	commas := strings.Repeat(",0", 20_000)
+	equal(t, "many values", verdict(failure(t, serve(t, modeltest.Responses, events(`{"a":"\\","response":{"output":[0`+commas+`]}}`)), "20000 values")), "permanent")
+	respond(t, serve(t, modeltest.Chat, events(`{"a":"\"`+commas+`"}`+strings.Repeat("\n"+`{"a":[0`+commas[:30_000]+`]}`, 2)+"\n"+chatEnd)), hello())
+	huge := respond(t, serve(t, modeltest.Chat, events(`{"usage":{"prompt_tokens":9000000000000000000,"completion_tokens":1}}`+"\n"+chatEnd)), hello())
+	equal(t, "a huge count", huge.Usage, agent.Usage{InputTokens: 1 << 28, OutputTokens: 1})
 	chunk, _ := json.Marshal(map[string]any{"choices": []any{map[string]any{"delta": map[string]any{"content": strings.Repeat("x", 4<<20+1)}}}})
 	equal(t, "a long text", verdict(failure(t, serve(t, modeltest.Chat, events(string(chunk)+"\n"+chatEnd)), "over 4 MiB")), "permanent")
 }

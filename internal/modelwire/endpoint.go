@@ -28,7 +28,6 @@ const (
 const (
 	maxSetting = 8 << 10  // a model's name, a URL or a key
 	maxExtra   = 64 << 10 // in all, as JSON
-	maxStream  = 64 << 20 // a token may take 300 bytes of events
 	maxFailure = 64 << 10
 )
 
@@ -126,7 +125,7 @@ func (e *Endpoint) Do(req *http.Request) (*http.Response, error) {
 	}
 	kind, _, _ := mime.ParseMediaType(res.Header.Get("Content-Type"))
 	if res.StatusCode == http.StatusOK && kind == "text/event-stream" {
-		res.Body = stream{http.MaxBytesReader(nil, res.Body, maxStream)}
+		res.Body = &stream{ReadCloser: res.Body}
 		return res, nil
 	}
 	defer res.Body.Close()
@@ -138,17 +137,4 @@ func (e *Endpoint) Do(req *http.Request) (*http.Response, error) {
 		return nil, fmt.Errorf("the model's server redirects to %q, and redirects are not followed", res.Header.Get("Location"))
 	}
 	return nil, fmt.Errorf("the model's server sent %q and not a stream of events, so check the base URL: %.200s", kind, body)
-}
-
-// stream tells a lost connection from a reply that is too large.
-type stream struct{ io.ReadCloser }
-
-func (s stream) Read(p []byte) (int, error) {
-	n, err := s.ReadCloser.Read(p)
-	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		err = fmt.Errorf("the model's reply is a stream of over %d MiB", maxStream>>20)
-	} else if err != nil && !errors.Is(err, io.EOF) {
-		err = lost(err)
-	}
-	return n, err
 }

@@ -2,6 +2,7 @@ package modelwire
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -11,6 +12,8 @@ import (
 const (
 	// maxReply bounds the text, calls and reasoning of a reply together.
 	maxReply = 4 << 20
+	// maxTokens keeps a server's counts from overflowing their sum.
+	maxTokens = 1 << 28
 	// MaxParts bounds the blocks or calls that are gathered from a stream.
 	MaxParts = 1024
 )
@@ -61,7 +64,7 @@ func (m *Model) Respond(ctx context.Context, in agent.Request) (agent.Response, 
 		return agent.Response{}, err
 	}
 	reply, err := m.Send(ctx, req)
-	if err != nil && !e.public(err).Temporary && staleReasoning.MatchString(err.Error()) {
+	if failure, ok := errors.AsType[*agent.ModelError](err); ok && !failure.Temporary && staleReasoning.MatchString(err.Error()) {
 		forget(req.Turns)
 		req.Afresh = true
 		reply, err = m.Send(ctx, req)
@@ -79,7 +82,8 @@ func (m *Model) Respond(ctx context.Context, in agent.Request) (agent.Response, 
 	if size > maxReply {
 		return agent.Response{}, e.public(fmt.Errorf("the model's reply is over %d MiB", maxReply>>20))
 	}
-	return agent.Response{Message: message, Usage: reply.Usage, Truncated: reply.Truncated}, nil
+	usage := agent.Usage{InputTokens: min(reply.Usage.InputTokens, maxTokens), OutputTokens: min(reply.Usage.OutputTokens, maxTokens)}
+	return agent.Response{Message: message, Usage: usage, Truncated: reply.Truncated}, nil
 }
 
 func (e *Endpoint) request(in agent.Request) (Request, error) {
