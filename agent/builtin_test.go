@@ -139,11 +139,11 @@ func TestBuiltinsInAProgram(t *testing.T) {
 	}, "add,3,one,4,4,1,42,8,ToolError,caf\uFFFD,z\uFFFD")
 }
 
-func TestWhichBuiltinsMayBeRepeatedOrOverlap(t *testing.T) {
+func TestWhatBuiltinsDeclare(t *testing.T) {
 	var parallel []string
 	for _, tool := range slices.Concat(agent.Shell().Tools, agent.Filesystem().Tools, agent.Interpreter().Tools) {
-		if !tool.Idempotent {
-			t.Errorf("%s is not idempotent", tool.Name)
+		if !tool.Idempotent || strings.Contains(string(tool.InputSchema), "anyOf") {
+			t.Errorf("%s: idempotent is %v, and the schema %s", tool.Name, tool.Idempotent, tool.InputSchema)
 		} else if tool.Parallel {
 			parallel = append(parallel, tool.Name)
 		}

@@ -21,12 +21,12 @@ func ExampleKit_Call() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer backend.Close()
+	defer func() { _ = backend.Close() }()
 	sb, err := sandbox.Open(ctx, backend, sandbox.Config{Manifest: kit.Manifest()})
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer sb.Close()
+	defer func() { _ = sb.Close() }()
 
 	// These go into each request to the model.
 	fmt.Println(kit.Instructions())

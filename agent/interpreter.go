@@ -83,6 +83,9 @@ func (t *cellTools) run(ctx context.Context, sb *sandbox.Sandbox, in cellInput) 
 	seconds := min(cmp.Or(in.Timeout, usualCellTime.Seconds()), sb.Limits().Timeout.Seconds())
 	timeout := max(time.Millisecond, time.Duration(seconds*float64(time.Second)))
 	res, stopped := interpreter.Run(ctx, sandbox.Cell{Code: in.Code, Stdout: stdout, Stderr: stderr, Timeout: timeout})
+	if limit, ok := errors.AsType[*sandbox.LimitError](stopped); ok && !sandboxGone(stopped) && !errors.Is(stopped, sandbox.ErrVariablesLost) {
+		stopped = fmt.Errorf("%w; the variables are kept", limit)
+	}
 	if res == nil || sandboxGone(stopped) {
 		return Output{}, stopped
 	}
@@ -93,9 +96,6 @@ func (t *cellTools) run(ctx context.Context, sb *sandbox.Sandbox, in cellInput) 
 	warned, err := stderr.take(ctx, sb, usualTokens/4, true)
 	if err != nil {
 		return Output{}, err
-	}
-	if stopped != nil && !errors.Is(stopped, sandbox.ErrVariablesLost) {
-		stopped = fmt.Errorf("%w; the variables are kept", stopped)
 	}
 	return cellOutput(res, printed.text, warned.text), stopped
 }

@@ -17,7 +17,7 @@ func TestRunCode(t *testing.T) {
 	u.valueIs(u.gives("run_code", python("print('out'); print('err', file=sys.stderr); {'n': [x + 1, 2**70]}"), "out\n[stderr]\nerr\n{'n': [42, 1180591620717411303424]}"),
 		`{"stdout":"out\n","stderr":"err\n","value":{"n":[42,1180591620717411303424]},"tables":[],"images":[]}`)
 	u.fails("run_code", python("print('before')\n1 / 0"), "before\n", "line 2", "ZeroDivisionError: division by zero")
-	u.fails("run_code", toolArgs{"code": "time.sleep(1000)", "timeout": 0.2}, "timed out", "variables are kept")
+	u.fails("run_code", toolArgs{"code": "time.sleep(1000)", "timeout": 0.2}, "run_code: the command timed out (timeout limit: 200ms); the variables are kept")
 	u.gives("run_code", toolArgs{"code": "x", "timeout": 1e300}, "41")
 	u.sh("seq 0 299999 | cmp - " + u.savedFile(u.ok("run_code", python("print(*range(300000), sep='\\n'); x"), "299999\n41").Text))
 	if out := u.ok("run_code", python("'y' * 100000"), "bytes cut"); len(out.Text) > 41000 {

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -24,13 +25,16 @@ const (
 // started them, and end with the sandbox.
 func Shell() Capability {
 	s := new(shellTools)
+	exec := builtin[execValue]("exec_command", "Runs a shell command. Returns its output, and its exit code or, if it is still running, a session ID for write_stdin.", s.exec)
+	// A plain type suits every provider's subset of JSON Schema.
+	exec.InputSchema = bytes.Replace(exec.InputSchema, []byte(`"anyOf":[{"type":"boolean"},{"type":"null"}]`), []byte(`"type":"boolean"`), 1)
 	return Capability{
 		Name: "shell",
 		Instructions: "Run commands with exec_command. Each starts a new shell in /workspace, so files last and `cd` and variables do not. " +
 			"One that outlasts its yield time goes on as a session: poll it, type into it or end it with write_stdin. " +
 			"Run a server as such a session, without `&`. Long output is cut in the middle, and the note there names a file that has all of it.",
 		Tools: []Tool{
-			builtin[execValue]("exec_command", "Runs a shell command. Returns its output, and its exit code or, if it is still running, a session ID for write_stdin.", s.exec),
+			exec,
 			builtin[execValue]("write_stdin", "Sends characters to a session of exec_command, or with none waits for it. Returns its new output.", s.write),
 		},
 	}
@@ -75,7 +79,7 @@ export PAGER="${PAGER-cat}" GIT_PAGER="${GIT_PAGER-cat}"
 shell=${1:-$(command -v bash || echo /bin/sh)}
 case $3:${shell##*/} in
 login:bash | login:sh | login:dash | login:ash | login:ksh | login:zsh)
-	exec "$shell" -l -c 'case :$PATH: in *:"$2":*) ;; *) PATH=$2:$PATH ;; esac; paddock_command=$1; set --; eval "$paddock_command"' "${shell##*/}" "$2" "$PATH"
+	exec "$shell" -l -c 'case :$PATH: in *:"$2":*) ;; *) PATH=$2:$PATH ;; esac; paddock_command=$1; set --; eval " $paddock_command"' "${shell##*/}" "$2" "$PATH"
 esac
 exec "$shell" -c "$2"`
 

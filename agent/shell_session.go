@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -76,7 +75,7 @@ func (s *shellSession) send(ctx context.Context, chars string) error {
 
 func (s *shellSession) feed(keys []byte) {
 	for len(keys) > 0 {
-		_, _ = io.WriteString(s.process.Stdin(), string(keys)) // it fails once the process has ended
+		_, _ = s.process.Stdin().Write(keys) // it fails once the process has ended
 		s.mu.Lock()
 		s.keys = slices.Clone(s.keys[len(keys):])
 		keys = s.keys

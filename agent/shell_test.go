@@ -62,6 +62,7 @@ func TestExecCommand(t *testing.T) {
 	}
 	u.ok("exec_command", toolArgs{"cmd": "true", "shell": "nosuch; touch made", "yield_time_ms": 30000}, "code 127", "nosuch; touch made")
 	u.fails("exec_command", toolArgs{"cmd": "true", "workdir": "nowhere"}, "nowhere", "no such file")
+	u.ok("exec_command", toolArgs{"cmd": "-x", "yield_time_ms": 30000}, "code 127", "-x: command not found")
 	u.fails("exec_command", toolArgs{"cmd": " "}, "empty")
 	u.fails("exec_command", toolArgs{"cmd": "a\x00"}, "NUL")
 	u.fails("exec_command", toolArgs{"cmd": strings.Repeat("#", 128<<10)}, "limit is 131071")

@@ -67,6 +67,7 @@ func TestFrontMatterAsPeopleWriteIt(t *testing.T) {
 		"---\nname: pdf\ndescription: Use when:\n  é.\n---\n",
 		"---\nname: pdf\ndescription: Use\n  when: é.\n---\n",
 		"---\nname: pdf\nargument-hint: [file] [page]\ndescription: Use when: é.\n---\n",
+		"---\nname: pdf\ndescription: Use when: é.\x00\n---\n",
 		"---\nName: pdf\nDescription: 'Use when: é.'\n---\n",
 	} {
 		c, err := agent.Skills(fstest.MapFS{"pdf/SKILL.md": {Data: []byte(text)}})

@@ -61,6 +61,8 @@ func inspect(data []byte) (f format, c image.Config, cost int64, err error) {
 		return f, c, 0, errors.New("SVG cannot be shown: read it as text, or save or convert it as PNG, for example with rsvg-convert")
 	case i < 0:
 		return f, c, 0, errors.New("it is not a PNG, JPEG, GIF, WebP, BMP or TIFF image")
+	case len(data) > 20 && string(data[8:16]) == "WEBPVP8X" && data[20]&2 != 0:
+		return f, c, 0, errors.New("an animated WebP cannot be shown: save one frame of it as PNG")
 	case len(data) > MaxInput:
 		return f, c, 0, fmt.Errorf("it is larger than the limit of %d MiB: scale it down first", MaxInput>>20)
 	}

@@ -147,6 +147,7 @@ func TestRefusalsTakeNoMemory(t *testing.T) {
 		"65535 on a side":     claiming(70000, 1),
 		"limit of 20 MiB":     append(samples()["png"], make([]byte, MaxInput)...),
 		"more than 500 scans": append(samples()["jpeg"], bytes.Repeat([]byte("\xff\xda"), 500)...),
+		"animated WebP":       []byte("RIFF\x16\x00\x00\x00WEBPVP8X\x0a\x00\x00\x00\x02\x00\x00\x00\x08\x00\x00\x08\x00\x00"),
 		"it starts as TIFF":   []byte("II*\x00\xff\xff\xff\x7f"),
 		"it starts as WEBP":   []byte("RIFF\xff\xff\xff\x7fWAVE"),
 		"65535×65535 pixels":  []byte("GIF89a\xff\xff\xff\xff\x00\x00\x00"),

@@ -7,6 +7,7 @@ import (
 	"io"
 	"regexp"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
@@ -48,7 +49,7 @@ func parse(r io.Reader, folder string) (Skill, error) {
 	}
 	s := Skill{
 		Name:        cmp.Or(strings.TrimSpace(f.Name), strings.TrimPrefix(folder, ".")),
-		Description: strings.Join(strings.Fields(f.Description), " "),
+		Description: strings.Join(strings.FieldsFunc(f.Description, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }), " "),
 		Text:        strings.Trim(text[len(parts[0]):], "\n"),
 	}
 	switch {

@@ -102,7 +102,7 @@ func (r *reader) add(folder string, main fs.DirEntry, entries []fs.DirEntry) err
 	if err != nil {
 		return err
 	}
-	defer file.Close()
+	defer func() { _ = file.Close() }()
 	s, err := parse(file, path.Base(folder))
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
@@ -190,7 +190,7 @@ func (p *packer) file(name string) error {
 	if err != nil {
 		return err
 	}
-	defer f.Close()
+	defer func() { _ = f.Close() }()
 	info, err := f.Stat()
 	if err != nil {
 		return err
