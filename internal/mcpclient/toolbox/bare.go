@@ -2,7 +2,9 @@ package toolbox
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/paddock-sandbox/paddock/codemode"
@@ -43,4 +45,10 @@ func (b *Box) Bare(ctx context.Context) (tools []codemode.Tool, ruled []string) 
 		}
 	}
 	return tools, ruled
+}
+
+// Identity is the same for servers that [Servers.Adopt] takes for the same, and shows
+// nothing of them. It is stored, so it must never change.
+func (b *Box) Identity() string {
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q", b.config.Servers.identities())))
 }

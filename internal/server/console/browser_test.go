@@ -9,10 +9,12 @@ import (
 	"os"
 	"os/exec"
 	"sync"
+	"strings"
 	"testing"
 
 	"github.com/paddock-sandbox/paddock/internal/server/servertest"
 	"github.com/paddock-sandbox/paddock/internal/testkit"
+	"github.com/paddock-sandbox/paddock/internal/testkit/modeltest"
 )
 
 // To make the README's picture again, with the fonts Inter and JetBrains Mono installed:
@@ -53,7 +55,10 @@ func TestBrowser(t *testing.T) {
 	testkit.Need(t, err == nil, "playwright-core (npm --prefix internal/server/console/browser ci)")
 
 	up := upstream(t)
-	server := servertest.Start(t, servertest.Options{Args: []string{"--resolve", "api.example.com=" + up.Listener.Addr().String()}})
+	model := modeltest.NewKeyless(t, modeltest.Turns(modeltest.Use("exec_command", map[string]string{"cmd": "rm -r reports"}), modeltest.Say("done")))
+	server := servertest.Start(t, servertest.Options{Args: []string{
+		"--resolve", "api.example.com=" + up.Listener.Addr().String(), "--resolve", "model.example=" + strings.TrimPrefix(model.BaseURL(modeltest.Anthropic), "http://"),
+	}})
 	// The tests ask here for the server to be killed and started again.
 	orders, done := make(chan string), make(chan struct{})
 	control := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {

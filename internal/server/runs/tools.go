@@ -10,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/paddock-sandbox/paddock/codemode"
 	"github.com/paddock-sandbox/paddock/internal/api"
 	"github.com/paddock-sandbox/paddock/internal/approval"
 	"github.com/paddock-sandbox/paddock/internal/mcpclient"
@@ -61,13 +60,12 @@ func (s *Service) listToolsets(r *route.Request, _ *route.None) (*api.List[api.T
 	return list, nil
 }
 
-// MCPTools returns those of a tenant's servers, as [toolbox.Box.Bare] does.
-func (s *Service) MCPTools(ctx context.Context, tenant string) (_ []codemode.Tool, ruled []string, _ error) {
+// Servers returns a tenant's MCP servers, of which it must have some.
+func (s *Service) Servers(tenant string) (*toolbox.Box, error) {
 	if _, ok := s.servers[tenant]; !ok {
-		return nil, nil, api.Invalid.Errorf("the operator has given the tenant no MCP servers")
+		return nil, api.Invalid.Errorf("the operator has given the tenant no MCP servers")
 	}
-	tools, ruled := s.box(tenant).Bare(ctx)
-	return tools, ruled, nil
+	return s.box(tenant), nil
 }
 
 // setup is what a run may call, and under which rules and limits.

@@ -67,8 +67,13 @@ func TestOnlyAnApproverAnswers(t *testing.T) {
 
 func TestCodeModeObeysTheOperatorsRules(t *testing.T) {
 	t.Parallel()
-	server := object{"command": testkit.Build(t, "internal/mcpclient/testserver"), "env": object{"EFFECTS": "effects"}}
-	servers := fileOf(t, []byte(text(object{"mcpServers": object{"store": server}})))
+	program, link, servers := testkit.Build(t, "internal/mcpclient/testserver"), filepath.Join(t.TempDir(), "store"), fileOf(t, nil)
+	configure := func(command string) {
+		server := object{"command": command, "env": object{"EFFECTS": "effects"}}
+		check(t, os.WriteFile(servers, []byte(text(object{"mcpServers": object{"store": server}})), 0o600))
+	}
+	check(t, os.Symlink(program, link))
+	configure(link)
 	effects := func() string {
 		data, _ := os.ReadFile(filepath.Join(filepath.Dir(servers), "effects")) // No file, no effects.
 		return string(data)
@@ -82,6 +87,21 @@ func TestCodeModeObeysTheOperatorsRules(t *testing.T) {
 	parked := r.call("interrupted", create, n)
 	want(t, "the calls that wait, and the effects", []any{len(parked.Interruptions), effects()}, []any{2, ""})
 	r.answer(parked, 0, yes)
+
+	// The verdict is not used on another server, and not lost while its own is down.
+	restart := func(command string) {
+		r.Kill()
+		configure(command)
+		r.Restart(t)
+	}
+	restart(program)
+	r.agent.Refused(t, api.Invalid, "was made with the tools of", resume, nil)
+	check(t, os.Remove(link))
+	restart(link)
+	contains(t, r.call("interrupted", resume, nil).Error, "store.refund")
+	check(t, os.Symlink(program, link))
+	restart(link)
+
 	still := r.call("interrupted", resume, nil)
 	want(t, "what is still open", still.Interruptions, parked.Interruptions[1:])
 	r.answer(still, 0, api.Verdict{})

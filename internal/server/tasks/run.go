@@ -97,11 +97,12 @@ func (r *run) compose(ctx context.Context, model agent.Model) (task agent.Task, 
 	}
 	code := agent.CodeModeConfig{GuestPath: r.c.GuestPath}
 	if setup.Tools != "" {
-		var ruled []string
-		if code.Tools, ruled, err = r.c.MCPTools(ctx, rec.tenant); err != nil {
+		servers, err := r.c.Servers(rec.tenant)
+		if err != nil {
 			return task, err
 		}
-		task.Ask = slices.Concat(task.Ask, ruled)
+		tools, ruled := servers.Bare(ctx)
+		code.Tools, code.Identity, task.Ask = tools, servers.Identity(), slices.Concat(task.Ask, ruled)
 	}
 	if setup.Tools != "" || slices.Contains(names, "code") {
 		task.Capabilities = append(task.Capabilities, agent.CodeMode(code))
@@ -138,6 +139,8 @@ func (r *run) observe(e agent.Event) {
 	}
 	line := api.TaskEvent{Type: string(e.Kind), Text: e.Text, Call: (*api.ToolCall)(e.Call)}
 	switch e.Kind {
+	case agent.EventOpen:
+		return
 	case agent.EventRetry:
 		line.Text = route.Classify(r.explain(e.Err)).Message
 	case agent.EventRestore: // Its snapshot is not one that a route shows.

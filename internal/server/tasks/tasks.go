@@ -9,8 +9,8 @@ import (
 	"log/slog"
 	"sync"
 
-	"github.com/paddock-sandbox/paddock/codemode"
 	"github.com/paddock-sandbox/paddock/egress"
+	"github.com/paddock-sandbox/paddock/internal/mcpclient/toolbox"
 	"github.com/paddock-sandbox/paddock/internal/server/audit"
 	"github.com/paddock-sandbox/paddock/internal/server/fleet"
 	"github.com/paddock-sandbox/paddock/internal/server/inbox"
@@ -20,13 +20,12 @@ import (
 
 // Config is what the rest of the server gives the service.
 type Config struct {
-	Inbox   *inbox.Inbox
-	Audit   *audit.Log
-	Replica *replica.Self
-	Logger  *slog.Logger
-	Secrets func(ctx context.Context, tenant string) (egress.Secrets, error)
-	// MCPTools also names the tools that the operator makes wait for approval.
-	MCPTools  func(ctx context.Context, tenant string) (_ []codemode.Tool, ruled []string, _ error)
+	Inbox     *inbox.Inbox
+	Audit     *audit.Log
+	Replica   *replica.Self
+	Logger    *slog.Logger
+	Secrets   func(ctx context.Context, tenant string) (egress.Secrets, error)
+	Servers   func(tenant string) (*toolbox.Box, error)
 	GuestPath string
 }
 

@@ -157,9 +157,10 @@ func TestARunIsAloneAndCanBeEnded(t *testing.T) {
 		return modeltest.Reply{Hang: make(chan struct{})}
 	})
 	n := task()
-	n.Sandbox = api.NewSandbox{TimeoutSeconds: 2, OnExpiry: api.ExpiryDelete}
+	n.Sandbox = api.NewSandbox{Name: "box", OnExpiry: api.ExpiryDelete}
 	s := open(t, r.agent, create, n)
 	r.awaitRequests(2)
+	servertest.Call[any](t, r.agent, "POST /v1/sandboxes/box/renew", api.Renewal{TimeoutSeconds: 1})
 	r.agent.Refused(t, api.Conflict, "is running", resume, nil) // which outlasts the sandbox's timeout
 	running := r.call("running", show, nil)
 	want(t, "its sandbox, and the listing", []any{r.sandbox(running).State, items[api.Task](r, "/v1/tasks")[0].Status}, []string{"running", "running"})

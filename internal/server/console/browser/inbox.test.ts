@@ -33,6 +33,18 @@ scenario("the inbox shows exactly what a script will run", async (tab, admin) =>
   assert.doesNotMatch(await call.innerText(), /Not shown/);
 });
 
+scenario("a task's call is answered in the inbox", async (tab, admin) => {
+  const approval = tab.role("region", "Approval"), model = { provider: "anthropic", name: "scripted", baseUrl: "http://model.example" };
+  const { id } = await admin.call("POST /tasks", { prompt: "Tidy up.", model, ask: ["exec_command"] });
+  await tab.enter(admin, "inbox");
+  await tab.sees("A task asks to make a call", approval);
+  await tab.sees(id, approval);
+  await tab.sees("rm -r reports", tab.role("region", "This call will run"));
+  await tab.press("Deny");
+  await tab.sees("Denied.", approval);
+  assert.equal((await admin.call<{ status: string }>(`POST /tasks/${id}/resume`)).status, "completed");
+});
+
 scenario("a refresh moves nothing under the pointer or the focus", async (tab, admin) => {
   const { page } = tab, approval = tab.role("region", "Approval");
   const first = await refund(admin, 1001), second = await refund(admin, 1002), third = await refund(admin, 1003);

@@ -61,7 +61,7 @@ export function inbox(session: Session, waiting: Waiting): HTMLElement {
   const split = h("div", "split inbox", h("div", "card", bar(heading, clearer), list), reading);
   const show = redrawn(content, (state: string) => state === "rows" ? split : h("div", "card",
     state === "loading" ? loading() : state === "failed" ? failure(waiting.error, waiting.refresh) :
-    blank("inbox", "Nothing is waiting", ["A script's call or a sandbox's request appears here when it needs a person.",
+    blank("inbox", "Nothing is waiting", ["A call of a script or a task, or a sandbox's request, appears here when it needs a person.",
       can(session, "work") && [" To see one, run the refund example in the ", h("a", { href: "#/playground" }, "playground"), "."]])));
 
   function update(): void {
