@@ -43,7 +43,7 @@ func Main(args []string) int {
 	root.CompletionOptions.DisableDefaultCmd = true
 	root.AddCommand(runCommand(), resumeCommand(), mcpCommand(), serveCommand(), approvalsCommand())
 	root.AddCommand(execCommand(), sandboxCommand(), policyCommand(), snapshotCommand(), patchCommand(), doctorCommand())
-	root.AddCommand(keysCommand(), secretsCommand())
+	root.AddCommand(agentCommand(args), taskCommand(args), keysCommand(), secretsCommand())
 	root.SetArgs(args)
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

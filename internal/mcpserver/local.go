@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	localPrefix = "sandbox-"
+	localPrefix = "sandbox_"
 	// maxLocalRuns is how many parked runs, or their outcomes, are kept.
 	maxLocalRuns = 100
 )

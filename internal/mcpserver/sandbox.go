@@ -30,7 +30,8 @@ type Sandbox struct {
 	keeper keeper
 }
 
-// NewSandbox returns the tools of capabilities, and the rules that are not about them.
+// NewSandbox returns the tools of capabilities that have no manifest, and the rules that
+// fit none of them.
 func NewSandbox(capabilities []agent.Capability, rules []string) (sb *Sandbox, others []string, err error) {
 	sb = new(Sandbox)
 	if sb.kit, err = agent.Compose(capabilities...); err != nil {
@@ -72,9 +73,6 @@ func namesOf(tool string) []string { return []string{tool, sandboxGlobal + "." +
 func fits(rule, tool string) bool {
 	return slices.ContainsFunc(namesOf(tool), func(name string) bool { return approval.Match(rule, name) })
 }
-
-// Manifest is what the tools need in the sandbox, or nil.
-func (sb *Sandbox) Manifest() *sandbox.Manifest { return sb.kit.Manifest() }
 
 // SandboxConfig is what a server with a sandbox works with.
 type SandboxConfig struct {

@@ -1,0 +1,106 @@
+package cli
+
+import (
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/paddock-sandbox/paddock/agent"
+	"github.com/paddock-sandbox/paddock/internal/approval"
+	"github.com/paddock-sandbox/paddock/internal/home"
+	"github.com/paddock-sandbox/paddock/script"
+)
+
+// answerOptions reply to what a task waits for.
+type answerOptions struct {
+	approve, deny, values []string
+
+	// Set by parse.
+	byID map[string]any
+	rest any // for "all"
+}
+
+func (o *answerOptions) addFlags(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringArrayVar(&o.approve, "approve", nil, "approve the waiting call `ID`, or all that you have been shown")
+	flags.StringArrayVar(&o.deny, "deny", nil, "deny the waiting call `ID`, or all that have no other answer")
+	flags.StringArrayVar(&o.values, "answer", nil, "answer a waiting call with a value, as `ID=JSON`, such as {\"approved\": false, \"reason\": \"...\"}")
+}
+
+func (o *answerOptions) parse() (err error) {
+	o.byID = map[string]any{}
+	set := func(id string, answer any) {
+		if _, twice := o.byID[id]; twice {
+			err = fmt.Errorf("%s is answered twice", id)
+		}
+		o.byID[id] = answer
+	}
+	for answer, ids := range map[bool][]string{true: o.approve, false: o.deny} {
+		for _, id := range slices.Compact(slices.Sorted(slices.Values(ids))) {
+			set(id, answer)
+		}
+	}
+	for _, pair := range o.values {
+		id, text, _ := strings.Cut(pair, "=")
+		var v script.Value
+		if err := v.UnmarshalJSON([]byte(text)); err != nil || id == "all" {
+			return fmt.Errorf("--answer %s: give one call's ID=JSON", id)
+		}
+		set(id, v)
+	}
+	o.rest = o.byID["all"]
+	delete(o.byID, "all")
+	return err
+}
+
+// decide turns "all" into the ids that wait now, so that it never covers a later call. It
+// approves only what has been printed: a run may have been killed before it got so far.
+func (o *answerOptions) decide(ctx context.Context, s *session) (map[string]any, error) {
+	if o.rest == nil {
+		return o.byID, nil
+	}
+	res, err := agent.Inspect(ctx, s.config.Snapshots.Store, s.config.Name)
+	if errors.Is(err, agent.ErrNotFound) || res != nil && len(res.Interruptions) == 0 {
+		warn("no call waits, so \"all\" answers nothing")
+		return o.byID, nil
+	} else if res == nil {
+		return nil, err
+	}
+	var shown []string
+	_ = shownRecord(res.Name).Read(&shown) // without it, nothing has been
+	for _, in := range res.Interruptions {
+		switch _, answered := o.byID[in.ID]; {
+		case answered:
+		case o.rest == true && !slices.Contains(shown, in.ID):
+			warn("%s is not approved, as it has not been shown to you yet", in.ID)
+		default:
+			warn("answering %v to %s", o.rest, approval.Show(in.Function, in.Arguments))
+			o.byID[in.ID] = o.rest
+		}
+	}
+	return o.byID, nil
+}
+
+// shownRecord has the ids of a task's calls that were last printed.
+func shownRecord(task string) home.Record {
+	return home.Record("shown/" + hex.EncodeToString([]byte(task)))
+}
+
+// noteShown comes after a task's waiting calls have been printed in full.
+func noteShown(res *agent.Result) {
+	var ids []string
+	for _, in := range res.Interruptions {
+		ids = append(ids, in.ID)
+	}
+	if len(ids) == 0 {
+		return
+	}
+	if err := shownRecord(res.Name).Write(ids); err != nil {
+		warn("--approve will need the calls' ids: %v", err)
+	}
+}

@@ -1,0 +1,70 @@
+package cli
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+)
+
+// commandLine is the flags of a command as they were given, for the commands that it suggests.
+type commandLine []givenFlag
+
+type givenFlag struct {
+	name, value string
+	isSwitch    bool
+}
+
+// parseLine takes arguments that cmd has accepted.
+func parseLine(cmd *cobra.Command, args []string) (line commandLine) {
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	flags.AddFlagSet(cmd.Flags())
+	_ = flags.ParseAll(args, func(f *pflag.Flag, value string) error { // it sets nothing
+		line = append(line, givenFlag{f.Name, value, f.NoOptDefVal != ""})
+		return nil
+	})
+	return line
+}
+
+func (l commandLine) value(name string) (last string) {
+	for _, f := range l {
+		if f.name == name {
+			last = f.value
+		}
+	}
+	return last
+}
+
+// only and without return flags for a POSIX shell, each after a space.
+func (l commandLine) only(names ...string) string    { return l.text(names, true) }
+func (l commandLine) without(names ...string) string { return l.text(names, false) }
+
+func (l commandLine) text(names []string, listed bool) string {
+	var text strings.Builder
+	for _, f := range l {
+		if slices.Contains(names, f.name) != listed {
+			continue
+		}
+		text.WriteString(" --" + f.name)
+		switch at := strings.LastIndex(f.value, "@"); {
+		case f.name == "proxy" && at >= 0:
+			text.WriteString(" USER:PASSWORD" + shellWord(f.value[at:]))
+		case !f.isSwitch:
+			text.WriteString(" " + shellWord(f.value))
+		case f.value != "true":
+			text.WriteString("=" + f.value)
+		}
+	}
+	return text.String()
+}
+
+var plainWord = regexp.MustCompile(`^[\w@%+:,./-][\w@%+=:,./-]*$`)
+
+func shellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
