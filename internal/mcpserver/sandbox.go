@@ -3,6 +3,7 @@ package mcpserver
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"slices"
 	"strings"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/mcpclient/toolbox"
 	"github.com/paddock-sandbox/paddock/sandbox"
 	"github.com/paddock-sandbox/paddock/script"
+	"github.com/paddock-sandbox/paddock/script/js"
 )
 
 // sandboxGlobal holds the sandbox's tools in programs.
@@ -122,7 +124,9 @@ func (sb *Sandbox) instructions() string {
 // call is for a call that no rule holds back, or no longer.
 func (sb *Sandbox) call(ctx context.Context, tool string, args json.RawMessage) codemode.Reply {
 	open, err := sb.keeper.get(ctx)
-	if err != nil {
+	if told, ok := errors.AsType[*js.Error](err); ok {
+		return refusal("%s", told.Message)
+	} else if err != nil {
 		return refusal("%v", err)
 	}
 	out, err := sb.kit.Call(ctx, open, tool, args)
