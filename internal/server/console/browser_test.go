@@ -8,8 +8,8 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/exec"
-	"sync"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/paddock-sandbox/paddock/internal/server/servertest"

@@ -84,9 +84,10 @@ func (in *Inbox) answer(r *route.Request, v *api.Verdict) (*api.Answered, error)
 	if err != nil {
 		return nil, err
 	}
-	if d.approval.Kind == kindEgress {
+	switch d.approval.Kind {
+	case kindEgress:
 		return &api.Answered{}, in.awaitHolder(r.Context(), d.approval.ID)
-	} else if d.approval.Kind == kindTask { // Its caller goes on with it.
+	case kindTask: // Its caller goes on with it.
 		return &api.Answered{}, nil
 	}
 	run, err := in.runs.Answered(r.Context(), r.Caller.Tenant, d.approval.Run)

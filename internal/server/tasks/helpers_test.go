@@ -156,7 +156,7 @@ type stream struct {
 
 func open(t *testing.T, c servertest.Client, route string, body any) *stream {
 	t.Helper()
-	res := c.Open(t, route+"?stream=true", body)
+	res := c.Open(t, route+"?stream=true", body) //nolint:bodyclose // The end of the test closes it.
 	if res.StatusCode != http.StatusOK {
 		refusal, _ := io.ReadAll(res.Body)
 		t.Fatalf("%s: %d %s", route, res.StatusCode, refusal)
