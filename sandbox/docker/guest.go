@@ -64,7 +64,8 @@ func (l *launch) install(ctx context.Context) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, l.engine.remove(context.WithoutCancel(ctx), name)) }()
-	ctx, cancel := context.WithTimeoutCause(ctx, callTime, fmt.Errorf("its program did not end within %v", callTime))
+	caller := ctx
+	ctx, cancel := context.WithTimeoutCause(caller, callTime, fmt.Errorf("its program did not end within %v", callTime))
 	defer cancel()
 	streams, err := l.engine.run(ctx, name)
 	if err == nil {
@@ -75,7 +76,9 @@ func (l *launch) install(ctx context.Context) (err error) {
 			err = errors.New(streams.lastWords())
 		}
 	}
-	if err != nil {
+	if err != nil && caller.Err() != nil {
+		return context.Cause(caller)
+	} else if err != nil {
 		return fmt.Errorf("%s does not work as a guest image: %w. In a checkout of Paddock, this builds one: %s",
 			l.backend.config.GuestImage, cmp.Or(context.Cause(ctx), err), container.BuildHint)
 	}

@@ -63,7 +63,8 @@ func inventory(t *testing.T) string {
 // leavesNothing checks, at the end of a test that runs alone, that the engine has nothing new.
 func leavesNothing(t *testing.T) {
 	before := inventory(t)
-	t.Cleanup(func() { equal(t, "what the engine has", inventory(t), before) })
+	// The engine's own removal of a container ends with its volumes, after the container is gone.
+	t.Cleanup(func() { testkit.Eventually(t, "nothing is left", func() bool { return inventory(t) == before }) })
 }
 
 func TestLeftoversOfAKilledOwner(t *testing.T) {
@@ -100,7 +101,7 @@ func TestLeftoversOfClosingAndGivingUp(t *testing.T) {
 	leavesNothing(t)
 	b := backend(t, docker.Config{Image: rig.Busybox})
 	// The start is given up ever later, until one gets through.
-	for patience := 10 * time.Millisecond; ; patience *= 2 {
+	for patience := 10 * time.Millisecond; ; patience += patience / 2 {
 		ctx, cancel := context.WithTimeout(t.Context(), patience)
 		_, err := sandbox.Open(ctx, b, sandbox.Config{Home: "/home/user"})
 		expired := ctx.Err() != nil

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"path"
 	"strconv"
 	"strings"
@@ -32,6 +33,8 @@ type launch struct {
 	image, guest image
 	// installed says that this start has filled the guest's volume.
 	installed bool
+	// inherited is the workspace's volume, if it came from another container.
+	inherited string
 }
 
 // Start implements [sandbox.Backend]. Use [sandbox.Open].
@@ -88,7 +91,10 @@ func (l *launch) undo() error {
 	if l.kept && !l.again {
 		err = errors.Join(err, l.engine.drop(context.Background(), l.name))
 	}
-	l.Guest, l.streams = nil, nil
+	if l.inherited != "" { // the engine forgets it if the container has never run
+		err = errors.Join(err, unless(l.engine.call(context.Background(), "DELETE /volumes/"+l.inherited, nil, nil), http.StatusNotFound))
+	}
+	l.Guest, l.streams, l.inherited = nil, nil, ""
 	return err
 }
 
@@ -219,7 +225,7 @@ func (l *launch) create(ctx context.Context) (err error) {
 	}
 	for _, m := range made.Mounts {
 		if m.Destination == sandbox.Workspace {
-			host.Mounts = append(host.Mounts, volume(m.Name, l.spec.Home, false))
+			host.Mounts, l.inherited = append(host.Mounts, volume(m.Name, l.spec.Home, false)), m.Name
 		}
 	}
 	host.VolumesFrom = []string{donor}

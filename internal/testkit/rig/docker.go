@@ -41,7 +41,7 @@ func StartDocker(flags ...string) (*Engine, error) {
 	engines.Lock()
 	start := engines.byFlags[key]
 	if start == nil {
-		name, network := "docker0", "--bip=198.18.2.1/24"
+		name, network := "docker0", "--bridge=rig0"
 		if len(flags) > 0 {
 			name, network = fmt.Sprint("docker", len(engines.byFlags)+1), "--bridge=none"
 		}
