@@ -156,10 +156,11 @@ func (s suite) terminal(t *testing.T) {
 		return
 	}
 	p := start(t, sb, sandbox.Command{Args: []string{"bash", "--norc", "-i"}, Terminal: &sandbox.Terminal{Cols: 101, Rows: 33}})
-	say(t, p, "stty size </dev/tty >&2\n")
+	// At a prompt, readline reads the size and writes it back, which could undo a resize.
+	say(t, p, "stty size </dev/tty >&2; read\n")
 	until(t, p, "33 101\r\n")
 	must(t, p.Resize(t.Context(), sandbox.Terminal{Cols: 50, Rows: 7}))
-	say(t, p, "stty size\n")
+	say(t, p, "\nstty size\n")
 	until(t, p, "7 50\r\n")
 	say(t, p, "sh -c 'echo asleep$((1+1)); exec sleep 1000'\n")
 	until(t, p, "asleep2")
