@@ -9,12 +9,16 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/paddock-sandbox/paddock/agent"
+	"github.com/paddock-sandbox/paddock/internal/api"
+	"github.com/paddock-sandbox/paddock/internal/client"
+	"github.com/paddock-sandbox/paddock/script"
 )
 
 const maxPrompt = 1 << 20
 
 type agentOptions struct {
 	task    agent.Task
+	work    *workOptions
 	model   modelOptions
 	tools   toolOptions
 	answers answerOptions
@@ -38,8 +42,8 @@ func agentCommand(line []string) *cobra.Command {
 			return nil
 		},
 	}
-	var o agentOptions
-	parts := addWorkFlags(cmd)
+	o := agentOptions{work: new(workOptions)}
+	parts := o.work.addFlags(cmd)
 	o.model.addFlags(cmd)
 	o.tools.addFlags(cmd)
 	o.answers.addFlags(cmd)
@@ -52,24 +56,37 @@ func agentCommand(line []string) *cobra.Command {
 	flags.IntVar(&limits.OutputTokens, "max-reply-tokens", 0, "the limit on the `NUMBER` of tokens in one reply (default: up to the provider)")
 	flags.IntVar(&limits.ContextTokens, "context-tokens", 0, "summarise the conversation at this `NUMBER` of tokens (default 100000)")
 	flags.BoolVar(&o.json, "json", false, "print one JSON object with the status, answer and changes")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		ctx := cmd.Context()
-		if err := o.complete(cmd, args); err != nil {
+		if err := o.complete(cmd, args, line); err != nil {
+			return err
+		} else if o.task.Model, err = o.model.open(); err != nil {
+			return err
+		} else if err := o.tools.read(ctx); err != nil {
 			return err
 		}
-		o.line = parseLine(cmd, line)
-		var res *agent.Result
-		err := withBackend(ctx, parts, func(s *session) (err error) {
-			res, err = o.run(ctx, s)
+		var task describedTask
+		err = withBackend(ctx, parts, func(s *session) error {
+			res, err := o.run(ctx, s)
+			if res != nil {
+				task = describeTask(res, nil)
+			}
 			return err
 		})
-		return o.end(ctx, res, err)
+		return o.end(ctx, task, err, "")
 	}
-	return notOnServer(cmd, tasksAreLocal)
+	return onServer(cmd, fixedFlags+" "+perRunFlags, func(ctx context.Context, r remote, args []string) error {
+		if err := o.complete(cmd, args, line); err != nil {
+			return err
+		}
+		task, err := r.agent(cmd, &o)
+		return o.end(ctx, task, err, fixedFlags)
+	})
 }
 
-// complete checks the flags, and makes what needs no sandbox.
-func (o *agentOptions) complete(cmd *cobra.Command, args []string) (err error) {
+// complete checks the flags, and reads the task.
+func (o *agentOptions) complete(cmd *cobra.Command, args, line []string) error {
+	o.line = parseLine(cmd, line)
 	for _, name := range []string{"name", "provider", "model"} {
 		if cmd.Flag(name).Value.String() == "" {
 			return fmt.Errorf("--%s is required", name)
@@ -78,8 +95,8 @@ func (o *agentOptions) complete(cmd *cobra.Command, args []string) (err error) {
 	if err := errors.Join(checkWorkFlags(cmd), aboveZero(cmd, "max-turns", "max-tokens", "max-reply-tokens", "context-tokens"), o.answers.parse()); err != nil {
 		return err
 	}
-	if o.task.Model, err = o.model.open(); err != nil {
-		return err
+	if base := cmd.Flag("base-url"); base.Changed && base.Value.String() == "" { // the task must not go to the provider instead
+		return errors.New("--base-url is empty")
 	}
 	if len(args) == 1 {
 		if o.task.Prompt = args[0]; args[0] == "-" {
@@ -93,15 +110,21 @@ func (o *agentOptions) complete(cmd *cobra.Command, args []string) (err error) {
 			return errors.New("the task is empty")
 		}
 	}
-	return o.tools.read(cmd.Context())
+	return nil
 }
 
 // run goes on with the task for as long as a person at the terminal answers what waits.
 func (o *agentOptions) run(ctx context.Context, s *session) (res *agent.Result, err error) {
 	s.allowHost()
-	if o.task.Answers, err = o.answers.decide(ctx, s); err != nil {
-		return nil, err
+	var open []script.Interruption
+	if o.answers.rest != nil {
+		if before, err := agent.Inspect(ctx, s.config.Snapshots.Store, s.config.Name); before != nil {
+			open = before.Interruptions
+		} else if !errors.Is(err, agent.ErrNotFound) {
+			return nil, err
+		}
 	}
+	o.task.Answers = o.answers.decide(s.config.Name, open)
 	if o.task.Capabilities, err = o.tools.open(ctx, s, o.model.keyVariable); err != nil {
 		return nil, err
 	}
@@ -120,40 +143,43 @@ func (o *agentOptions) run(ctx context.Context, s *session) (res *agent.Result, 
 	}
 }
 
-// end reports a run, which has no result if the task has not begun.
-func (o *agentOptions) end(ctx context.Context, res *agent.Result, err error) error {
+// end reports a run, whose task is empty if it has not begun. The next run does not need the kept flags.
+func (o *agentOptions) end(ctx context.Context, task describedTask, err error, kept string) error {
 	if _, usage := errors.AsType[usageError](err); usage || errors.Is(err, agent.ErrInvalid) || errors.Is(err, agent.ErrNotFound) {
 		return err
 	}
-	again := o.line.without("approve", "deny", "answer")
-	if err != nil && ctx.Err() != nil {
-		err = errors.New("the task was stopped")
-	}
-	if res == nil {
-		res = &agent.Result{Name: o.line.value("name"), Status: agent.StatusUnfinished}
+	again := "paddock agent" + o.line.without(strings.Fields("approve deny answer "+kept)...)
+	if task.Name == "" {
+		task.Name, task.Status, task.Changes = o.work.place.name, agent.StatusUnfinished, []api.Change{}
 	}
 	if err != nil {
+		if ctx.Err() != nil {
+			err = errors.New("the task was stopped")
+		}
+		task.Error = err.Error()
 		warn("%v", err)
 	}
-	if errors.Is(err, agent.ErrLimit) {
+	if errors.Is(err, agent.ErrLimit) || client.Is(err, api.Limit) {
 		warn("its steps are saved. To go on, give a higher --max-turns or --max-tokens")
-	} else if err != nil && res.Prompt != "" && res.Status == agent.StatusUnfinished {
-		warn("its steps are saved. To go on: paddock agent%s", again)
+	} else if err != nil && task.Prompt != "" && task.Status == agent.StatusUnfinished {
+		warn("its steps are saved. To go on: %s", again)
 	}
 	var unprinted error
 	if o.json {
-		unprinted = printIndented(describeTask(res, err))
-	} else if res.Status != agent.StatusUnfinished {
-		unprinted = printOutcome(res, o.line, "paddock agent"+again)
+		unprinted = printIndented(task)
+	} else if task.Status != agent.StatusUnfinished {
+		unprinted = printOutcome(task, o.line, again)
 	}
 	switch {
 	case unprinted != nil:
 		return failWith(exitFailed, fmt.Errorf("the result cannot be written: %w", unprinted))
 	case err != nil:
 		return exitFailed
-	case res.Status == agent.StatusInterrupted:
-		noteShown(res)
+	case task.Status == agent.StatusInterrupted:
+		noteShown(task)
 		return exitPaused
+	case task.Status != agent.StatusCompleted:
+		return failWith(exitFailed, fmt.Errorf("the task is %s", task.Status))
 	}
 	return nil
 }

@@ -1,16 +1,13 @@
 package cli
 
 import (
-	"context"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/paddock-sandbox/paddock/agent"
 	"github.com/paddock-sandbox/paddock/internal/approval"
 	"github.com/paddock-sandbox/paddock/internal/home"
 	"github.com/paddock-sandbox/paddock/script"
@@ -60,20 +57,15 @@ func (o *answerOptions) parse() (err error) {
 
 // decide turns "all" into the ids that wait now, so that it never covers a later call. It
 // approves only what has been printed: a run may have been killed before it got so far.
-func (o *answerOptions) decide(ctx context.Context, s *session) (map[string]any, error) {
+func (o *answerOptions) decide(task string, open []script.Interruption) map[string]any {
 	if o.rest == nil {
-		return o.byID, nil
-	}
-	res, err := agent.Inspect(ctx, s.config.Snapshots.Store, s.config.Name)
-	if errors.Is(err, agent.ErrNotFound) || res != nil && len(res.Interruptions) == 0 {
+		return o.byID
+	} else if len(open) == 0 {
 		warn("no call waits, so \"all\" answers nothing")
-		return o.byID, nil
-	} else if res == nil {
-		return nil, err
 	}
 	var shown []string
-	_ = shownRecord(res.Name).Read(&shown) // without it, nothing has been
-	for _, in := range res.Interruptions {
+	_ = shownRecord(task).Read(&shown) // without it, nothing has been
+	for _, in := range open {
 		switch _, answered := o.byID[in.ID]; {
 		case answered:
 		case o.rest == true && !slices.Contains(shown, in.ID):
@@ -83,7 +75,7 @@ func (o *answerOptions) decide(ctx context.Context, s *session) (map[string]any,
 			o.byID[in.ID] = o.rest
 		}
 	}
-	return o.byID, nil
+	return o.byID
 }
 
 // shownRecord has the ids of a task's calls that were last printed.
@@ -92,15 +84,15 @@ func shownRecord(task string) home.Record {
 }
 
 // noteShown comes after a task's waiting calls have been printed in full.
-func noteShown(res *agent.Result) {
+func noteShown(task describedTask) {
 	var ids []string
-	for _, in := range res.Interruptions {
+	for _, in := range task.Interruptions {
 		ids = append(ids, in.ID)
 	}
 	if len(ids) == 0 {
 		return
 	}
-	if err := shownRecord(res.Name).Write(ids); err != nil {
+	if err := shownRecord(task.Name).Write(ids); err != nil {
 		warn("--approve will need the calls' ids: %v", err)
 	}
 }

@@ -28,15 +28,6 @@ func parseLine(cmd *cobra.Command, args []string) (line commandLine) {
 	return line
 }
 
-func (l commandLine) value(name string) (last string) {
-	for _, f := range l {
-		if f.name == name {
-			last = f.value
-		}
-	}
-	return last
-}
-
 // only and without return flags for a POSIX shell, each after a space.
 func (l commandLine) only(names ...string) string    { return l.text(names, true) }
 func (l commandLine) without(names ...string) string { return l.text(names, false) }

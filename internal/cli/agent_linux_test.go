@@ -150,6 +150,7 @@ func TestAgentRefusesBadInputBeforeAnyWork(t *testing.T) {
 		"--max-turns 0 x": "above 0", "--context-tokens 5 x": "2,000", "--ask exec_comand x": "fits no tool", "--skills absent x": "--skills",
 		"--copy absent x": "--copy absent", "--policy absent x": "--policy", "--mcp absent x": "--mcp", "-e A x": "NAME=VALUE", "-": "the task is empty",
 		"--approve a x": "no interruption", "--approve all --deny all x": "answered twice", "--answer a=no x": "ID=JSON",
+		"--model-secret KEY x": "is for a server",
 	} {
 		s.agent(ending{"", why, 2}, strings.Fields(args)...)
 	}

@@ -35,7 +35,7 @@ func (o *mcpSandbox) addFlags(cmd *cobra.Command) {
 		}
 		return pflag.NormalizedName(name)
 	})
-	o.parts = addWorkFlags(cmd)
+	o.parts = new(workOptions).addFlags(cmd)
 	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName { return pflag.NormalizedName(name) })
 	o.skills.addFlags(cmd)
 	flags.DurationVar(&o.idle, "idle", 0, "close the sandbox when it has not been used for this long (default 24h, or 30m with --name)")

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/paddock-sandbox/paddock/agent"
+	"github.com/paddock-sandbox/paddock/internal/api"
 	"github.com/paddock-sandbox/paddock/internal/models"
 )
 
@@ -17,11 +18,10 @@ import (
 type modelOptions struct {
 	config      models.Config
 	keyVariable string // set by open
-	cmd         *cobra.Command
+	secret      string // on a server
 }
 
 func (o *modelOptions) addFlags(cmd *cobra.Command) {
-	o.cmd = cmd
 	var names []string
 	for _, p := range models.Providers() {
 		names = append(names, p.Name)
@@ -29,6 +29,7 @@ func (o *modelOptions) addFlags(cmd *cobra.Command) {
 	cmd.Flags().Var(choice{&o.config.Provider, names}, "provider", "the model's protocol: "+strings.Join(names, ", "))
 	cmd.Flags().StringVar(&o.config.Model, "model", "", "the `NAME` of the model")
 	cmd.Flags().StringVar(&o.config.BaseURL, "base-url", "", "find the model at `URL`, such as http://localhost:11434/v1 (default: the provider's)")
+	cmd.Flags().StringVar(&o.secret, "model-secret", "", "on a server, the `NAME` of the tenant's secret with the key (default: the provider's variable, or with --base-url none)")
 }
 
 func (o *modelOptions) open() (agent.Model, error) {
@@ -39,11 +40,20 @@ func (o *modelOptions) open() (agent.Model, error) {
 	c := o.config
 	o.keyVariable, c.APIKey = provider.KeyVariable, strings.TrimSpace(os.Getenv(provider.KeyVariable))
 	switch {
-	case c.BaseURL == "" && o.cmd.Flags().Changed("base-url"): // the task must not go to the provider instead
-		return nil, errors.New("--base-url is empty")
+	case o.secret != "":
+		return nil, errors.New("--model-secret is for a server: here the key comes from " + provider.KeyVariable)
 	case c.BaseURL == "" && c.APIKey == "":
 		return nil, fmt.Errorf("the provider %s needs a key in %s, or a server of your own in --base-url", provider.Name, provider.KeyVariable)
 	}
 	c.HTTPClient = new(http.Client) // which heeds HTTPS_PROXY
 	return models.New(c)
+}
+
+// forServer only names a key: that of this machine is never sent.
+func (o *modelOptions) forServer() api.Model {
+	m := api.Model{Provider: o.config.Provider, Name: o.config.Model, BaseURL: o.config.BaseURL, Secret: o.secret}
+	if provider, err := models.Lookup(m.Provider); err == nil && m.BaseURL == "" && m.Secret == "" {
+		m.Secret = provider.KeyVariable
+	}
+	return m
 }

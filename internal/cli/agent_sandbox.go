@@ -14,9 +14,17 @@ import (
 	"github.com/paddock-sandbox/paddock/sandbox"
 )
 
-// addWorkFlags gives cmd the flags of a sandbox that a model works in.
-func addWorkFlags(cmd *cobra.Command) []sandboxPart {
-	parts := []sandboxPart{new(placeOptions), new(egressOptions), new(manifestOptions), new(contentOptions), new(snapshotOptions)}
+// workOptions are the flags of a sandbox that a model works in.
+type workOptions struct {
+	place     placeOptions
+	firewall  egressOptions
+	manifests manifestOptions
+	content   contentOptions
+	snapshots snapshotOptions
+}
+
+func (o *workOptions) addFlags(cmd *cobra.Command) []sandboxPart {
+	parts := []sandboxPart{&o.place, &o.firewall, &o.manifests, &o.content, &o.snapshots}
 	for i, part := range parts {
 		part.addFlags(cmd)
 		parts[i] = usagePart{part}

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"io"
 	"os"
 	"strings"
 
@@ -28,7 +27,6 @@ const (
 
 // steps shows a run as it happens.
 type steps struct {
-	out      io.Writer
 	session  *session
 	progress *progress // until the first event
 	opened   bool
@@ -36,9 +34,13 @@ type steps struct {
 	midLine, streamed bool
 }
 
+// newSteps takes nil unless the sandbox is about to be opened here.
 func newSteps(s *session) *steps {
-	v := &steps{out: os.Stderr, session: s, progress: startProgress()}
-	s.config.Progress = v.progress.report
+	v := &steps{session: s}
+	if s != nil {
+		v.progress = startProgress()
+		s.config.Progress = v.progress.report
+	}
 	return v
 }
 
@@ -54,7 +56,7 @@ func (v *steps) close() {
 	}
 }
 
-func (v *steps) write(text string) { _, _ = io.WriteString(v.out, approval.Inert(text)) } // the task goes on unwatched
+func (v *steps) write(text string) { fmt.Fprint(os.Stderr, approval.Inert(text)) }
 
 func (v *steps) show(e agent.Event) {
 	if e.Kind == agent.EventText || e.Kind == agent.EventReply && !v.streamed {
@@ -124,7 +126,7 @@ func oneLine(text string) string {
 
 // replay shows a stored conversation as its run did.
 func replay(messages []agent.Message) {
-	v := &steps{out: os.Stderr}
+	v := newSteps(nil)
 	var calls []agent.ToolCall // those that have no result yet
 	for _, m := range messages {
 		for _, result := range m.Results[:min(len(m.Results), len(calls))] {

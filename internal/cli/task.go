@@ -5,12 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/paddock-sandbox/paddock/agent"
+	"github.com/paddock-sandbox/paddock/internal/api"
 	"github.com/paddock-sandbox/paddock/internal/approval"
+	"github.com/paddock-sandbox/paddock/internal/client"
 	"github.com/paddock-sandbox/paddock/internal/protocol"
 	"github.com/paddock-sandbox/paddock/snapshot"
 )
@@ -18,13 +21,9 @@ import (
 func taskCommand(line []string) *cobra.Command {
 	cmd := &cobra.Command{Use: "task", Short: "List, show and remove the tasks of paddock agent", Args: cobra.NoArgs}
 	cmd.RunE = func(*cobra.Command, []string) error { return errors.New("give one of ls, show and rm") }
-	for _, sub := range []*cobra.Command{taskListCommand(), taskShowCommand(line), taskRemoveCommand()} {
-		cmd.AddCommand(notOnServer(sub, tasksAreLocal))
-	}
+	cmd.AddCommand(taskListCommand(), taskShowCommand(line), taskRemoveCommand())
 	return cmd
 }
-
-const tasksAreLocal = "unset PADDOCK_URL to work here, or use the server's REST API"
 
 func taskListCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "ls", Aliases: []string{"list"}, Short: "List the tasks", Args: cobra.NoArgs}
@@ -46,52 +45,78 @@ func taskListCommand() *cobra.Command {
 			}
 			all = append(all, describeTask(res, err))
 		}
-		if *asJSON {
-			return printIndented(all)
-		}
-		return printTable("NAME\tSTATUS\tUPDATED\tTURNS\tPROMPT", all, func(d describedTask) []string {
-			if d.Updated.IsZero() {
-				return []string{d.Name, string(d.Status), "-", "-", "-"}
-			}
-			return []string{d.Name, string(d.Status), d.Updated.Local().Format(time.DateTime), strconv.Itoa(d.Turns), protocol.Shorten(d.Prompt, 60)}
-		})
+		return printTasks(all, *asJSON)
 	})
-	return cmd
+	return onServer(cmd, "json", failing(func(ctx context.Context, r remote, _ []string) error {
+		tasks, err := r.Tasks(ctx)
+		if err != nil {
+			return err
+		}
+		all := []describedTask{}
+		for _, brief := range tasks {
+			if task, err := r.Task(ctx, brief.ID, 0); err == nil {
+				all = append(all, describeRemoteTask(task))
+			} else if !client.Is(err, api.NotFound) {
+				return err
+			}
+		}
+		return printTasks(all, *asJSON)
+	}))
+}
+
+func printTasks(all []describedTask, asJSON bool) error {
+	if asJSON {
+		return printIndented(all)
+	}
+	return printTable("NAME\tSTATUS\tUPDATED\tTURNS\tPROMPT", all, func(d describedTask) []string {
+		updated := "-"
+		if !d.Updated.IsZero() {
+			updated = d.Updated.Local().Format(time.DateTime)
+		}
+		return []string{d.Name, string(d.Status), updated, strconv.Itoa(d.Turns), protocol.Shorten(d.Prompt, 60)}
+	})
 }
 
 func taskShowCommand(line []string) *cobra.Command {
 	cmd := &cobra.Command{Use: "show NAME", Short: "Show a task's state, its answer and changes, or what it waits for", Args: cobra.ExactArgs(1)}
 	asJSON := cmd.Flags().Bool("json", false, "print what paddock agent --json does")
 	withSteps := cmd.Flags().Bool("steps", false, "first show its conversation, on standard error")
+	show := func(task describedTask) (err error) {
+		if *asJSON {
+			err = printIndented(task)
+		} else {
+			fmt.Println(approval.Inert(fmt.Sprintf("Prompt: %s\nStatus: %s, after %d turns and %d tokens\n", task.Prompt,
+				strings.TrimSuffix(string(task.Status)+": "+task.Error, ": "), task.Turns, task.Usage.InputTokens+task.Usage.OutputTokens)))
+			err = printOutcome(task, parseLine(cmd, line), "paddock agent --name "+shellWord(task.Name)+" ITS_OTHER_FLAGS")
+		}
+		if err == nil {
+			noteShown(task)
+		}
+		return err
+	}
 	onStore(cmd, func(ctx context.Context, store *snapshot.Store, args []string) error {
 		res, unlisted := agent.Inspect(ctx, store, args[0])
 		if res == nil {
 			return unlisted
-		}
-		if *withSteps {
+		} else if *withSteps {
 			replay(res.Messages)
 		}
-		var err error
-		if *asJSON {
-			err = printIndented(describeTask(res, unlisted))
-		} else {
-			fmt.Println(approval.Inert(fmt.Sprintf("Prompt: %s\nStatus: %s at %s, after %d turns and %d tokens\n", res.Prompt, res.Status,
-				res.Updated.Local().Format(time.DateTime), res.Turns, res.Usage.InputTokens+res.Usage.OutputTokens)))
-			err = printOutcome(res, parseLine(cmd, line), "paddock agent --name "+res.Name+" ITS_OTHER_FLAGS")
-		}
-		if err == nil {
-			noteShown(res)
-		}
-		return errors.Join(unlisted, err)
+		return errors.Join(unlisted, show(describeTask(res, unlisted)))
 	})
-	return cmd
+	return onServer(cmd, "json", failing(func(ctx context.Context, r remote, args []string) error {
+		task, err := r.Task(ctx, args[0], 0)
+		if err != nil {
+			return err
+		}
+		return show(describeRemoteTask(task))
+	}))
 }
 
 func taskRemoveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "rm NAME...", Aliases: []string{"remove"}, Short: "Delete tasks with the snapshots of their steps", Args: cobra.MinimumNArgs(1),
 		Long: "Delete tasks: their conversations and the snapshots of their steps.\n" +
-			"Their sandboxes keep their files until: paddock sandbox rm NAME",
+			"On a server their sandboxes go too. Here those keep their files until: paddock sandbox rm NAME",
 	}
 	onStore(cmd, func(ctx context.Context, store *snapshot.Store, names []string) (err error) {
 		for _, name := range names {
@@ -102,5 +127,8 @@ func taskRemoveCommand() *cobra.Command {
 		}
 		return err
 	})
-	return cmd
+	return onServer(cmd, "", each(func(ctx context.Context, r remote, name string) error {
+		shownRecord(name).Remove()
+		return r.DeleteTask(ctx, name)
+	}))
 }

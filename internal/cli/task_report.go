@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"strings"
@@ -23,7 +24,9 @@ type describedTask struct {
 	Answer        string                `json:"answer"`
 	Interruptions []script.Interruption `json:"interruptions,omitempty"`
 	Snapshot      string                `json:"snapshot,omitempty"`
+	Sandbox       string                `json:"sandbox,omitempty"` // on a server
 	Changes       []api.Change          `json:"changes"`
+	MoreChanges   int                   `json:"moreChanges,omitempty"` // on a server
 	Turns         int                   `json:"turns"`
 	Usage         agent.Usage           `json:"usage"`
 	Updated       time.Time             `json:"updated,omitzero"`
@@ -42,36 +45,37 @@ func describeTask(res *agent.Result, err error) describedTask {
 }
 
 // printOutcome prints what waits with the command that answers it, or else the answer and the changes.
-func printOutcome(res *agent.Result, line commandLine, again string) error {
+func printOutcome(task describedTask, line commandLine, again string) error {
 	var text strings.Builder
-	if res.Status == agent.StatusInterrupted {
-		fmt.Fprintf(&text, "Task %s waits for your approval of:\n", res.Name)
-		for _, in := range res.Interruptions { // never cut short: they are what is being approved
+	if len(task.Interruptions) > 0 {
+		fmt.Fprintf(&text, "Task %s waits for your approval of:\n", task.Name)
+		for _, in := range task.Interruptions { // never cut short: they are what is being approved
 			fmt.Fprintf(&text, "  %s  %s\n", in.ID, approval.Show(in.Function, in.Arguments))
 			again += " --approve " + shellWord(in.ID)
 		}
 		fmt.Fprintf(&text, "To approve, or with --deny to refuse:\n  %s\n", again)
 	} else {
-		if answer := strings.TrimSpace(res.Answer); answer != "" {
+		if answer := strings.TrimSpace(task.Answer); answer != "" {
 			text.WriteString(answer + "\n\n")
 		}
-		writeChanges(&text, res, line)
+		writeChanges(&text, task, line)
 	}
 	_, err := os.Stdout.WriteString(approval.Inert(text.String()))
 	return err
 }
 
-func writeChanges(text *strings.Builder, res *agent.Result, line commandLine) {
-	if len(res.Changes) == 0 {
+func writeChanges(text *strings.Builder, task describedTask, line commandLine) {
+	if len(task.Changes) == 0 {
 		text.WriteString("No files have changed.\n")
 		return
 	}
 	text.WriteString("Changed files:\n")
-	_ = printChanges(text, api.ChangesOf(res.Changes[:min(len(res.Changes), shownChanges)]), false) // it only builds text
-	if more := len(res.Changes) - shownChanges; more > 0 {
-		fmt.Fprintf(text, "and %d more, which --json lists\n", more)
+	shown := task.Changes[:min(len(task.Changes), shownChanges)]
+	_ = printChanges(text, shown, false) // it only builds text
+	if more := len(task.Changes) + task.MoreChanges - len(shown); more > 0 {
+		fmt.Fprintf(text, "and %d more: see --json\n", more)
 	}
-	place := line.only("store", "backend", "guest-image", "root", "namespace", "runtime-class", "e2b-accept")
-	fmt.Fprintf(text, "\nTo fetch one, or the whole workspace:\n  paddock sandbox cp%s %s:PATH .\n", place, res.Name)
-	fmt.Fprintf(text, "  paddock snapshot export%s %s %s.tar\n", line.only("store"), res.Snapshot, res.Name)
+	place, sandbox := line.only("server", "store", "backend", "guest-image", "root", "namespace", "runtime-class", "e2b-accept"), cmp.Or(task.Sandbox, task.Name)
+	fmt.Fprintf(text, "\nTo fetch one, or the whole workspace:\n  paddock sandbox cp%s %s .\n", place, shellWord(sandbox+":PATH"))
+	fmt.Fprintf(text, "  paddock snapshot export%s %s %s\n", line.only("server", "store"), shellWord(cmp.Or(task.Snapshot, task.Name)), shellWord(task.Name+".tar"))
 }
