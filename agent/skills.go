@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	skillsFolder  = sandbox.Workspace + "/.agents"
+	skillsFolder  = sandbox.Workspace + "/" + scratch + "/skills"
 	maxNamedFiles = 50
 )
 

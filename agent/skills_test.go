@@ -42,15 +42,15 @@ func TestSkillsAreLoadedWhenNeeded(t *testing.T) {
 	u.sh("git init -q")
 	for _, name := range []string{"pdf", "PDF"} {
 		u.gives("load_skill", toolArgs{"skill_name": name},
-			"The skill is in /workspace/.agents/pdf, and its paths start there.\n- notes.md\n- scripts/hashed\n- scripts/link\n- scripts/marked\n\nDo it.")
+			"The skill is in /workspace/.paddock/skills/pdf, and its paths start there.\n- notes.md\n- scripts/hashed\n- scripts/link\n- scripts/marked\n\nDo it.")
 	}
-	got := u.sh("git status --porcelain; ls .agents; cd .agents/pdf; [ ! -e .git -a ! -x notes.md -a -f SKILL.md ] && scripts/marked && scripts/hashed && cat scripts/link")
+	got := u.sh("git status --porcelain; ls .paddock/skills; cd .paddock/skills/pdf; [ ! -e .git -a ! -x notes.md -a -f SKILL.md ] && scripts/marked && scripts/hashed && cat scripts/link")
 	if got != "pdf\nmarked\nhashed\nnotes\n" {
 		t.Errorf("got %q", got)
 	}
 	u.fails("load_skill", toolArgs{"skill_name": "../pdf"}, "The skills are: pdf, unused")
-	u.sh("rm -r .agents; touch .agents")
-	u.fails("load_skill", toolArgs{"skill_name": "pdf"}, ".agents")
+	u.sh("rm -r .paddock/skills; touch .paddock/skills")
+	u.fails("load_skill", toolArgs{"skill_name": "pdf"}, ".paddock/skills")
 }
 
 func TestFrontMatterAsPeopleWriteIt(t *testing.T) {
