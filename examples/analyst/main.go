@@ -44,7 +44,7 @@ func main() {
 	}
 }
 
-func analyse(ctx context.Context, question string) error {
+func analyse(ctx context.Context, question string) (err error) {
 	model, err := newModel()
 	if err != nil {
 		return err
@@ -60,7 +60,7 @@ func analyse(ctx context.Context, question string) error {
 	if err != nil {
 		return err
 	}
-	defer backend.Close()
+	defer func() { err = errors.Join(err, backend.Close()) }()
 
 	res, err := agent.Run(ctx, backend, agent.Task{
 		Prompt:       question,

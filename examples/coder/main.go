@@ -9,6 +9,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -40,7 +41,7 @@ func main() {
 	}
 }
 
-func code(ctx context.Context, task string) error {
+func code(ctx context.Context, task string) (err error) {
 	model, err := newModel()
 	if err != nil {
 		return err
@@ -56,7 +57,7 @@ func code(ctx context.Context, task string) error {
 	if err != nil {
 		return err
 	}
-	defer backend.Close()
+	defer func() { err = errors.Join(err, backend.Close()) }()
 
 	res, err := agent.Run(ctx, backend, agent.Task{
 		Prompt:       task,
@@ -77,12 +78,12 @@ func code(ctx context.Context, task string) error {
 }
 
 // verify does not take the model's word: it runs the tests in a fork of the last step.
-func verify(ctx context.Context, backend sandbox.Backend, from string) error {
+func verify(ctx context.Context, backend sandbox.Backend, from string) (err error) {
 	fork, err := sandbox.Open(ctx, backend, sandbox.Config{From: from})
 	if err != nil {
 		return err
 	}
-	defer fork.Close()
+	defer func() { err = errors.Join(err, fork.Close()) }()
 	res, err := fork.Run(ctx, sandbox.Shell(*tests))
 	if err != nil {
 		return err

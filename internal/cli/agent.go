@@ -149,6 +149,9 @@ func (o *agentOptions) end(ctx context.Context, task describedTask, err error, k
 		return err
 	}
 	again := "paddock agent" + o.line.without(strings.Fields("approve deny answer "+kept)...)
+	if prompt := strings.TrimSpace(strings.ToValidUTF8(o.task.Prompt, "\uFFFD")); err != nil && prompt != "" && prompt != strings.TrimSpace(task.Prompt) {
+		task = describedTask{} // it has the answer to an earlier prompt
+	}
 	if task.Name == "" {
 		task.Name, task.Status, task.Changes = o.work.place.name, agent.StatusUnfinished, []api.Change{}
 	}

@@ -2,7 +2,6 @@ package cli_test
 
 import (
 	"net/http"
-	"os"
 	"strings"
 	"sync"
 	"syscall"
@@ -46,11 +45,11 @@ func TestAgentGoesOnAfterAnyStop(t *testing.T) {
 	s.write("ca.pem", string(testserver.Authority().PEM()))
 	s.write("p.yaml", "allow: {api.test: [{transform: [{headers: {X-Test: yes}}]}]}")
 
-	stopAt := func(place string, signal os.Signal) (output string, status int) {
+	stopAt := func(place string, signal syscall.Signal) (output string, status int) {
 		t.Helper()
 		var out strings.Builder
 		cmd, ended := s.command(s.line("Visit them all.")...), make(chan struct{})
-		cmd.Stdout, cmd.Stderr = &out, &out
+		cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = &out, &out, &syscall.SysProcAttr{Setpgid: true}
 		if err := cmd.Start(); err != nil {
 			t.Fatal(err)
 		}
@@ -60,7 +59,11 @@ func TestAgentGoesOnAfterAnyStop(t *testing.T) {
 		}()
 		select {
 		case got := <-reached:
-			_ = cmd.Process.Signal(signal)
+			target := cmd.Process.Pid
+			if signal == syscall.SIGINT { // a terminal sends it to the whole group
+				target = -target
+			}
+			_ = syscall.Kill(target, signal)
 			if <-ended; got != place {
 				t.Fatalf("it came to %s, want %s:\n%s", got, place, &out)
 			}

@@ -28,14 +28,19 @@ func parseLine(cmd *cobra.Command, args []string) (line commandLine) {
 	return line
 }
 
-// only and without return flags for a POSIX shell, each after a space.
-func (l commandLine) only(names ...string) string    { return l.text(names, true) }
-func (l commandLine) without(names ...string) string { return l.text(names, false) }
+// takenBy and without return flags for a POSIX shell, each after a space.
+func (l commandLine) takenBy(cmd *cobra.Command) string {
+	return l.text(func(name string) bool { return cmd.Flag(name) != nil })
+}
 
-func (l commandLine) text(names []string, listed bool) string {
+func (l commandLine) without(names ...string) string {
+	return l.text(func(name string) bool { return !slices.Contains(names, name) })
+}
+
+func (l commandLine) text(wanted func(name string) bool) string {
 	var text strings.Builder
 	for _, f := range l {
-		if slices.Contains(names, f.name) != listed {
+		if !wanted(f.name) {
 			continue
 		}
 		text.WriteString(" --" + f.name)

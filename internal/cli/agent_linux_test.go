@@ -96,7 +96,7 @@ func TestAgentWithEachProvider(t *testing.T) {
 		t.Run(provider, func(t *testing.T) {
 			step := sh(`tr a-z A-Z <in.txt >out.txt; printf '%s\n\033[2Jpaddock: made\n' "$MODE"`)
 			step.Text = "Let me see.\npaddock: \x1b]0;forged\a"
-			s := newAgentShell(t, provider, modeltest.Turns(step, modeltest.Say("Done \x1b[31mnow.")), "--copy", "in.txt", "-e", "MODE=fast", "--instructions", "Be brief.")
+			s := newAgentShell(t, provider, modeltest.Turns(step, modeltest.Say("Done \x1b[31mnow.")), "--copy", "in.txt", "-e", "MODE=fast", "--instructions", "Be brief.", "--store", "other store")
 			s.write("in.txt", "text\n")
 			e := s.agent(ending{"Done \\u001b[31mnow.\n\nChanged files:\nA out.txt\n", "| Let me see.\n| paddock: \\u001b]0;forged\\u0007\n> exec_command {", 0}, "Shout.")
 			if strings.Contains(e.stdout+e.stderr, "\x1b") || !strings.Contains(e.stderr, "\n    fast\n    \\u001b[2Jpaddock: made\n") {
@@ -134,6 +134,9 @@ func TestAgentLimitsSkillsAndTheTaskCommands(t *testing.T) {
 	}
 	s.prints(strings.TrimSpace(done.stdout), "task", "show", s.name, "--json")
 	s.run("", "task", "show", s.name, "--steps").wantParts(t, ending{"Prompt: Count.\nStatus: completed", "# Count.\n> execute {", 0})
+	if e := s.agent(ending{"", "absent.tar", 1}, "--image", "./absent.tar", "And now?"); e.stdout != "" {
+		t.Errorf("a prompt that could not begin got the answer %q", e.stdout)
+	}
 	s.run("And now?\n", s.line("-")...).wantParts(t, ending{"No files have changed.", "| You said: And now?", 0})
 	s.run("", "task", "ls").wantParts(t, ending{s.name + "  completed", "", 0})
 	s.says(1, "task absent: there is no such task", "task", "rm", "absent", s.name)

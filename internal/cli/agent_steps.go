@@ -12,7 +12,7 @@ import (
 
 // What is shown of a call and of its result.
 const (
-	shownLines = 6
+	shownLines = 12
 	shownWidth = 300
 )
 

@@ -38,7 +38,7 @@ func (o *skillOptions) capabilities() ([]agent.Capability, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--skills: %w", err)
 	}
-	defer root.Close()
+	defer func() { _ = root.Close() }() // it was only read
 	skills, err := agent.Skills(root.FS())
 	if err != nil {
 		return nil, fmt.Errorf("--skills %s: %w", o.dir, err)

@@ -85,7 +85,7 @@ func taskShowCommand(line []string) *cobra.Command {
 		if *asJSON {
 			err = printIndented(task)
 		} else {
-			fmt.Println(approval.Inert(fmt.Sprintf("Prompt: %s\nStatus: %s, after %d turns and %d tokens\n", task.Prompt,
+			fmt.Println(approval.Inert(fmt.Sprintf("Prompt: %s\nStatus: %s\nTurns: %d, tokens: %d\n", task.Prompt,
 				strings.TrimSuffix(string(task.Status)+": "+task.Error, ": "), task.Turns, task.Usage.InputTokens+task.Usage.OutputTokens)))
 			err = printOutcome(task, parseLine(cmd, line), "paddock agent --name "+shellWord(task.Name)+" ITS_OTHER_FLAGS")
 		}

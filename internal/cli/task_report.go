@@ -75,7 +75,7 @@ func writeChanges(text *strings.Builder, task describedTask, line commandLine) {
 	if more := len(task.Changes) + task.MoreChanges - len(shown); more > 0 {
 		fmt.Fprintf(text, "and %d more: see --json\n", more)
 	}
-	place, sandbox := line.only("server", "store", "backend", "guest-image", "root", "namespace", "runtime-class", "e2b-accept"), cmp.Or(task.Sandbox, task.Name)
+	place, sandbox := line.takenBy(sandboxCopyCommand()), cmp.Or(task.Sandbox, task.Name)
 	fmt.Fprintf(text, "\nTo fetch one, or the whole workspace:\n  paddock sandbox cp%s %s .\n", place, shellWord(sandbox+":PATH"))
-	fmt.Fprintf(text, "  paddock snapshot export%s %s %s\n", line.only("server", "store"), shellWord(cmp.Or(task.Snapshot, task.Name)), shellWord(task.Name+".tar"))
+	fmt.Fprintf(text, "  paddock snapshot export%s %s %s\n", line.takenBy(snapshotExportCommand()), shellWord(cmp.Or(task.Snapshot, task.Name)), shellWord(task.Name+".tar"))
 }

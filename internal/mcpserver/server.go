@@ -60,7 +60,10 @@ func newServer(ctx context.Context, runs Runs, tools *toolbox.Box, warn func(str
 	globals := tools.Globals()
 	instructions := "The user's MCP servers are offered as one TypeScript API. Find its functions with search, then call them from a program with execute."
 	if sb != nil {
-		globals, instructions = append([]string{sandboxGlobal}, globals...), sb.instructions()+"\n\n"+instructions
+		if len(globals) == 0 {
+			instructions = ""
+		}
+		globals, instructions = append([]string{sandboxGlobal}, globals...), strings.TrimSpace(sb.instructions()+"\n\n"+instructions)
 	}
 	s.mcp = mcp.NewServer(&mcp.Implementation{Name: "paddock", Version: "1"}, &mcp.ServerOptions{
 		Instructions:              instructions,
