@@ -134,7 +134,7 @@ func TestAgentLimitsSkillsAndTheTaskCommands(t *testing.T) {
 	}
 	s.prints(strings.TrimSpace(done.stdout), "task", "show", s.name, "--json")
 	s.run("", "task", "show", s.name, "--steps").wantParts(t, ending{"Prompt: Count.\nStatus: completed", "# Count.\n> execute {", 0})
-	if e := s.agent(ending{"", "absent.tar", 1}, "--image", "./absent.tar", "And now?"); e.stdout != "" {
+	if e := s.agent(ending{"", "image cannot be changed", 1}, "--image", "./absent.tar", "And now?"); e.stdout != "" {
 		t.Errorf("a prompt that could not begin got the answer %q", e.stdout)
 	}
 	s.run("And now?\n", s.line("-")...).wantParts(t, ending{"No files have changed.", "| You said: And now?", 0})
