@@ -9,10 +9,14 @@ import (
 	"io"
 	"net"
 	"net/url"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+
+	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/paddock-sandbox/paddock/internal/api"
 	"github.com/paddock-sandbox/paddock/internal/server/servertest"
@@ -230,6 +234,17 @@ func TestChartHoldsSandboxesToTheirRuntimeClass(t *testing.T) {
 	testkit.Eventually(t, "a pod of the default class is refused", func() bool {
 		return strings.Contains(refusal("kubectl", "-n", "whole-sandboxes", "run", "p", "--image", rig.Busybox, "--dry-run=server",
 			`--overrides={"spec": {"automountServiceAccountToken": false}}`), "has the runtime class other")
+	})
+	const server = "system:serviceaccount:default:whole"
+	config, err := clientcmd.LoadFromFile(os.Getenv("KUBECONFIG"))
+	must(t, err)
+	config.AuthInfos["admin"].Impersonate = server
+	asServer := filepath.Join(t.TempDir(), "kubeconfig")
+	must(t, clientcmd.WriteToFile(*config, asServer))
+	cluster.env = append(cluster.env, "KUBECONFIG="+asServer)
+	kubectl(t, "-n whole-sandboxes run other --image "+rig.Busybox, `--overrides={"spec": {"automountServiceAccountToken": false, "runtimeClassName": "other"}}`)
+	testkit.Eventually(t, "the server can exec nothing but the relay", func() bool {
+		return strings.Contains(refusal("kubectl", "--as="+server, "-n", "whole-sandboxes", "exec", "other", "--", "true"), "runs only the relay")
 	})
 	equal(t, "the user", cluster.sh(t, "id -u", "--namespace=whole-sandboxes", "--runtime-class=other", "--root", "--name=classed"), "0")
 	// The namespace takes no pod of another class. Root is a right, and is never remembered.

@@ -208,7 +208,7 @@ func warmClaim() error {
 					sb, err = open(backend)
 					return err
 				}, func() error {
-					return errors.Join(sb.Close(), await("the pool is full", func() bool { return warm.Ready() >= pool }))
+					return errors.Join(sb.Close(), await("the pool is full", func() bool { return warm.WarmPods() >= pool }))
 				}}
 			}
 			ms, err := race(*pods, from(warm), from(cold), side{startPlainPod, deletePlainPod})

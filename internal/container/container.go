@@ -11,6 +11,9 @@
 //     writable root, that volume read-only at [GuestDir], and another at [sandbox.Workspace]
 //     and at Spec.Home. StdioCommand also needs SealCapability, and gives it up.
 //
+// Where [Port] cannot be reached from outside, a fourth runs [IdleCommand], from the guest
+// image, as any user, in the same network namespace. [RelayCommand] is executed in that one.
+//
 // A role that fails says why on standard error, and exits with status 1.
 package container
 
@@ -32,6 +35,8 @@ const (
 	GuestDir = "/.paddock"
 	// SealCapability is what sealing a network takes.
 	SealCapability = "NET_ADMIN"
+	// GVisorSealCapability is what it also takes on gVisor.
+	GVisorSealCapability = "NET_RAW"
 	// Port is where [ListenCommand] waits, on 127.0.0.1.
 	Port = jail.ClaimPort
 	// KeyVariable is the variable that [ListenCommand] needs, with [Key.ForGuest] as its value.
@@ -63,6 +68,12 @@ func StdioCommand() []string { return []string{program, jail.StdioFlag} }
 func ListenCommand(wait time.Duration) []string {
 	return []string{program, jail.ListenFlag, wait.String()}
 }
+
+// IdleCommand waits for SIGTERM.
+func IdleCommand() []string { return []string{imageProgram, jail.IdleFlag} }
+
+// RelayCommand joins its standard input and output to [Port].
+func RelayCommand() []string { return []string{imageProgram, jail.RelayFlag} }
 
 // Capabilities are those that the guest starts with. All are within Kubernetes'
 // baseline Pod Security level. root is [Options.Root].

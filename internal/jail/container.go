@@ -15,6 +15,10 @@ const (
 	// ListenFlag: the guest waits at [ClaimPort] for the host of [ClaimVariable]. The next
 	// argument is for how long, as a duration.
 	ListenFlag = "--paddock-container-listen"
+	// RelayFlag: standard input and output are joined to [ClaimPort].
+	RelayFlag = "--paddock-container-relay"
+	// IdleFlag: nothing happens, until SIGTERM.
+	IdleFlag = "--paddock-container-idle"
 )
 
 const (

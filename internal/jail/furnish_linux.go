@@ -149,10 +149,20 @@ func checkHome(home string) error {
 		return nil
 	}
 	at, err := os.Lstat(home)
-	if whole, wholeErr := os.Stat(workspace); err != nil || wholeErr != nil || !os.SameFile(at, whole) {
+	if whole, wholeErr := os.Stat(workspace); err != nil || wholeErr != nil || !os.SameFile(at, whole) && !(at.IsDir() && showsWorkspace(home)) {
 		return fmt.Errorf("the workspace's volume is not mounted at %s too", home)
 	}
 	return nil
+}
+
+// showsWorkspace is for gVisor, which numbers the files of each mount anew.
+func showsWorkspace(dir string) bool {
+	probe, err := os.MkdirTemp(workspace, ".paddock-")
+	if err != nil {
+		return false
+	}
+	_, err = os.Lstat(path.Join(dir, path.Base(probe)))
+	return errors.Join(err, os.Remove(probe)) == nil
 }
 
 // linkBundle is for programs that heed no variable. Some images have no such place.

@@ -40,6 +40,10 @@ func RunIfAsked() {
 		err = runStdio()
 	case ListenFlag:
 		err = runListen()
+	case RelayFlag:
+		err = runRelay()
+	case IdleFlag:
+		err = runIdle()
 	case JanitorFlag:
 		_, _ = io.Copy(io.Discard, os.NewFile(ChannelFD, "channel"))
 		err = cgroup.RemoveAll(os.Args[2:])

@@ -8,12 +8,20 @@ import (
 	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
 	"github.com/vishvananda/netlink"
+
+	"github.com/paddock-sandbox/paddock/internal/workload"
 )
 
 // seal gives a container the network of a local sandbox, whatever devices it has. Each
 // of three things would keep its packets in: they have no route but to loopback, other
 // devices are down, and a filter drops what would pass one.
 func seal() error {
+	if workload.OnGVisor() {
+		if err := sealGVisor(); err != nil {
+			return fmt.Errorf("seal the container's network in gVisor: %w", err)
+		}
+		return nil
+	}
 	if err := inOrder(dropOutside, lowerDevices, routeAllToLoopback, redirect); err != nil {
 		return fmt.Errorf("seal the container's network, which needs CAP_NET_ADMIN and the kernel's nf_tables and nft_redir: %w", err)
 	}
@@ -24,7 +32,7 @@ func seal() error {
 func raisedDevices() (raised []net.Interface, err error) {
 	all, err := net.Interfaces()
 	for _, device := range all {
-		if device.Flags&net.FlagUp != 0 && device.Index != loopbackIndex {
+		if device.Flags&net.FlagUp != 0 && device.Flags&net.FlagLoopback == 0 {
 			raised = append(raised, device)
 		}
 	}

@@ -96,17 +96,33 @@ func becomeGuest(files, bound, permitted, effective uint32) error {
 			}
 		}
 	}
-	err := errors.Join(
+	return errors.Join(
 		all.do("set no_new_privs", unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1, 0),
 		all.do("keep capabilities", unix.SYS_PRCTL, unix.PR_SET_KEEPCAPS, 1, 0),
 		all.do("setgroups", unix.SYS_SETGROUPS, 0, 0, 0),
+		takeIDs(files, permitted),
+		setCapabilities(all, permitted, effective),
+		os.NewSyscallError("prctl", unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)),
+	)
+}
+
+// takeIDs leaves every thread with the guest's ids, but for files.
+func takeIDs(files, permitted uint32) error {
+	all := onAllThreads
+	if OnGVisor() {
+		// It has no ids for files but the effective ones. The right to signal or trace a
+		// process, or to set its limits, depends on the real and the saved ones.
+		return errors.Join(
+			all.do("setresgid", unix.SYS_SETRESGID, GuestID, uintptr(files), GuestID),
+			all.do("setresuid", unix.SYS_SETRESUID, GuestID, uintptr(files), GuestID),
+		)
+	}
+	err := errors.Join(
 		all.do("setresgid", unix.SYS_SETRESGID, GuestID, GuestID, GuestID),
 		all.do("setresuid", unix.SYS_SETRESUID, GuestID, GuestID, GuestID),
 		setCapabilities(all, permitted, permitted),
 		all.do("setfsgid", unix.SYS_SETFSGID, uintptr(files), 0, 0),
 		all.do("setfsuid", unix.SYS_SETFSUID, uintptr(files), 0, 0),
-		setCapabilities(all, permitted, effective),
-		os.NewSyscallError("prctl", unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)),
 	)
 	// These two calls never report a failure.
 	uid, _ := unix.SetfsuidRetUid(-1)

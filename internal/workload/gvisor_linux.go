@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"bytes"
 	"errors"
 	"os"
 	"slices"
@@ -14,6 +15,16 @@ import (
 
 // With gVisor there are two workloads. That of the sandbox's guest is runsc, and
 // that of a second guest, inside gVisor, is the commands.
+
+// OnGVisor reports whether that is the kernel. Its log always begins with the same words,
+// which any process may read.
+func OnGVisor() bool {
+	const readAll = 3
+	log := make([]byte, 4096)
+	n, err := unix.Klogctl(readAll, log)
+	first, _, _ := bytes.Cut(log[:max(n, 0)], []byte("\n"))
+	return err == nil && bytes.HasSuffix(first, []byte("Starting gVisor..."))
+}
 
 // forRunsc are the capabilities that runsc needs to confine its own parts.
 const forRunsc = kept | 1<<unix.CAP_SYS_ADMIN | 1<<unix.CAP_SETPCAP | 1<<unix.CAP_DAC_READ_SEARCH

@@ -128,8 +128,8 @@ func (b *Backend) connect(ctx context.Context, p *pod, spec sandbox.Spec) (*inst
 	return &instance{Guest: guest, pod: p, limits: spec.Limits}, nil
 }
 
-// Ready returns how many warm pods are waiting.
-func (b *Backend) Ready() int { return b.pool.count() }
+// WarmPods returns how many warm pods are waiting.
+func (b *Backend) WarmPods() int { return b.pool.count() }
 
 // Close ends the sandboxes that are still running, and deletes their pods and the warm ones.
 func (b *Backend) Close() error {

@@ -23,16 +23,16 @@ type Config struct {
 	// Namespace holds the pods, and must exist. The default is the context's, or the pod's own.
 	Namespace string
 
-	// Image is that of a sandbox that names none. The default is [DefaultImage].
+	// Image is that of a sandbox that names none. The default is python:3.13-slim, and may change.
 	Image string
 	// GuestImage has paddock-guest or paddock, for Linux, at /paddock. The default is
-	// paddock-guest:latest.
+	// paddock-guest:latest. A name without a slash is never pulled, and must be on the nodes.
 	GuestImage string
 	// PullSecrets names the namespace's Secrets for pulling images.
 	PullSecrets []string
 
-	// RuntimeClass names the pods' runtime. The default is the cluster's. It must keep a
-	// pod's network in the node's kernel, which gVisor and Kata do not.
+	// RuntimeClass names the pods' runtime. The default is the cluster's, or the one that a
+	// named sandbox last had. With one, Paddock needs the right to pods/exec.
 	RuntimeClass string
 	// NodeSelector has the labels that a node must have. kubernetes.io/os is always linux.
 	NodeSelector map[string]string
@@ -61,14 +61,14 @@ type Config struct {
 	Dir string
 }
 
-// DefaultImage is that of a sandbox for which nothing names another.
-const DefaultImage = "python:3.13-slim"
-
-const maxWarm = 1000
+const (
+	defaultImage = "python:3.13-slim"
+	maxWarm      = 1000
+)
 
 // settled returns a checked copy with the defaults filled in.
 func (c Config) settled() (Config, error) {
-	c.Image = cmp.Or(c.Image, DefaultImage)
+	c.Image = cmp.Or(c.Image, defaultImage)
 	c.GuestImage = cmp.Or(c.GuestImage, container.DefaultGuestImage)
 	c.Reserve = cmp.Or(c.Reserve, 1.0/16)
 	c.ScheduleTimeout = cmp.Or(c.ScheduleTimeout, 5*time.Second)

@@ -10,29 +10,44 @@ import (
 	"time"
 
 	"github.com/coder/websocket"
+
+	"github.com/paddock-sandbox/paddock/internal/container"
 )
 
-// tunnel is a connection to a port on a pod's loopback, by way of the API server and the
-// node. Each message begins with a stream's number, and each stream with the port's two bytes.
+// tunnel is a connection to the guest's port on a pod's loopback, by way of the API server
+// and the node. Each message begins with a stream's number.
 type tunnel struct {
 	socket    *websocket.Conn
 	stopPulse context.CancelFunc
 	// message is what is left of the one being read.
 	message io.Reader
-	begun   [2]bool
+	// output is the stream with the guest's data. The others tell of failures.
+	output byte
+	// headed marks the streams whose first message, a port's number, is yet to come.
+	headed [4]bool
 }
 
 const (
 	tunnelProtocol = "v4.channel.k8s.io"
-	dataStream     = 0
-	errorStream    = 1
+	inputStream    = 0
 	// tunnelPulse is shorter than the time that load balancers give an idle connection.
 	tunnelPulse = 20 * time.Second
 )
 
 // forward opens a tunnel. The context bounds only that. If nothing listens, the first read says so.
-func (a *api) forward(ctx context.Context, pod string, port int) (*tunnel, error) {
-	address := a.url("pods/"+pod+"/portforward", url.Values{"ports": {strconv.Itoa(port)}})
+func (a *api) forward(ctx context.Context, pod string) (*tunnel, error) {
+	query := url.Values{"ports": {strconv.Itoa(container.Port)}}
+	return a.open(ctx, a.url("pods/"+pod+"/portforward", query), &tunnel{headed: [4]bool{true, true}})
+}
+
+// relay is forward through a process in the pod. Unlike a container's own streams, those of
+// an exec are not copied to the node's logs.
+func (a *api) relay(ctx context.Context, pod string) (*tunnel, error) {
+	query := url.Values{"container": {relayContainer}, "command": container.RelayCommand(), "stdin": {"true"}, "stdout": {"true"}, "stderr": {"true"}}
+	return a.open(ctx, a.url("pods/"+pod+"/exec", query), &tunnel{output: 1})
+}
+
+func (a *api) open(ctx context.Context, address string, t *tunnel) (*tunnel, error) {
 	//nolint:bodyclose // Dial does that
 	socket, resp, err := websocket.Dial(ctx, address, &websocket.DialOptions{HTTPClient: a.upgrader, Subprotocols: []string{tunnelProtocol}})
 	if err != nil {
@@ -44,7 +59,8 @@ func (a *api) forward(ctx context.Context, pod string, port int) (*tunnel, error
 	socket.SetReadLimit(-1) // no message is held whole
 	open, stop := context.WithCancel(context.Background())
 	go pulse(open, socket)
-	return &tunnel{socket: socket, stopPulse: stop}, nil
+	t.socket, t.stopPulse = socket, stop
+	return t, nil
 }
 
 // pulse sends empty messages, which the node drops.
@@ -90,13 +106,13 @@ func (t *tunnel) next() error {
 		return err
 	}
 	switch stream := head[0]; {
-	case stream > errorStream:
-		return fmt.Errorf("the port-forward has an unknown stream, %d", stream)
-	case !t.begun[stream]:
-		t.begun[stream] = true
+	case int(stream) >= len(t.headed):
+		return fmt.Errorf("the connection to the pod has an unknown stream, %d", stream)
+	case t.headed[stream]:
+		t.headed[stream] = false
 		_, err = io.Copy(io.Discard, message)
 		return err
-	case stream == errorStream:
+	case stream != t.output:
 		text, _ := io.ReadAll(io.LimitReader(message, 4<<10)) // a part will do
 		return fmt.Errorf("the node said %s", quoted(string(text)))
 	}
@@ -106,7 +122,7 @@ func (t *tunnel) next() error {
 
 // Write takes one TLS record at a time, which is far below the node's limit for a message.
 func (t *tunnel) Write(p []byte) (int, error) {
-	if err := t.socket.Write(context.Background(), websocket.MessageBinary, append([]byte{dataStream}, p...)); err != nil {
+	if err := t.socket.Write(context.Background(), websocket.MessageBinary, append([]byte{inputStream}, p...)); err != nil {
 		return 0, err
 	}
 	return len(p), nil

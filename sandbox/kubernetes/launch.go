@@ -36,13 +36,10 @@ func (b *Backend) launch(ctx context.Context, k kind, hold time.Duration, progre
 		err = p.await(ctx, b.config, progress)
 	}
 	if err == nil {
-		err = p.attach(ctx, key)
+		err = p.attach(ctx, k, key)
 	}
 	if err != nil {
 		_ = p.remove() // what is left is swept
-		if class := k.runtime; class != "" && (errors.Is(err, errNoFirewall) || errors.Is(err, errNoGuest)) {
-			err = fmt.Errorf("%w; the RuntimeClass %s must keep a pod's network in the node's kernel, which gVisor and Kata do not", err, class)
-		}
 		return nil, fmt.Errorf("start %s: %w", p, err)
 	}
 	b.work.Go(func() {
@@ -57,7 +54,7 @@ func (b *Backend) launch(ctx context.Context, k kind, hold time.Duration, progre
 
 var (
 	errSlow    = errors.New("it did not start in time")
-	errNoGuest = errors.New("the guest cannot be reached by port-forward")
+	errNoGuest = errors.New("the guest cannot be reached")
 )
 
 type event struct{ Reason, Message string }
@@ -139,12 +136,16 @@ func (p *pod) events(ctx context.Context) <-chan event {
 }
 
 // attach sets p.conn. The guest may not be listening yet.
-func (p *pod) attach(ctx context.Context, key container.Key) error {
+func (p *pod) attach(ctx context.Context, k kind, key container.Key) error {
 	limited, cancel := context.WithTimeout(ctx, attachTime)
 	defer cancel()
+	dial := p.api.forward
+	if k.relayed() {
+		dial = p.api.relay
+	}
 	var last error
 	for delay := 20 * time.Millisecond; ; delay = min(2*delay, time.Second) {
-		raw, err := p.api.forward(limited, p.name, container.Port)
+		raw, err := dial(limited, p.name)
 		if err == nil {
 			if p.conn, err = container.Authenticate(limited, raw, key); err == nil {
 				return nil

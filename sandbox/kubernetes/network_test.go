@@ -40,13 +40,18 @@ func (s *space) addresses(pod string) []string {
 func TestNothingPassesBetweenAPodAndItsCluster(t *testing.T) {
 	t.Parallel()
 	s := newSpace(t)
+	s.checkNothingPasses(s.backend(Config{}))
+}
+
+func (s *space) checkNothingPasses(b *Backend) {
+	t := s.t
 	for _, name := range []string{"neighbour", "node", "plain"} {
 		s.post("pods", object{"metadata": object{"name": name}, "spec": object{
 			"hostNetwork": name == "node", "terminationGracePeriodSeconds": 0,
 			"containers": []object{{"name": "listener", "image": rig.Tools, "command": network("listen")}},
 		}})
 	}
-	sb := open(t, s.backend(Config{}), sandbox.Config{Image: rig.Tools})
+	sb := open(t, b, sandbox.Config{Image: rig.Tools})
 	pods := s.pods()
 	var own string
 	for name := range pods {

@@ -23,9 +23,8 @@ func TestPod(t *testing.T) {
 	t.Parallel()
 	s := newSpace(t)
 	s.post("services", object{"metadata": object{"name": "neighbour"}, "spec": object{"ports": []object{{"port": 80}}}})
-	s.post("/apis/node.k8s.io/v1/runtimeclasses", object{"metadata": object{"name": s.name}, "handler": "runc"})
 	b := s.backend(Config{
-		RuntimeClass: s.name, NodeSelector: map[string]string{"kubernetes.io/hostname": "rig"}, Reserve: 0.25,
+		RuntimeClass: s.class("runc"), NodeSelector: map[string]string{"kubernetes.io/hostname": "rig"}, Reserve: 0.25,
 		Tolerations: []string{"a", "b=c:NoSchedule"}, PullSecrets: []string{"registry"},
 	})
 	const secret = "a-secret-of-the-caller"
@@ -56,7 +55,7 @@ func TestPod(t *testing.T) {
 		}
 	}
 	equal(t, "the secret is in the pod's spec", strings.Contains(shown, secret), false)
-	equal(t, "the logs", s.log(name, installContainer)+s.log(name, firewallContainer)+s.log(name, sandboxContainer), "")
+	equal(t, "the logs", s.log(name, installContainer)+s.log(name, firewallContainer)+s.log(name, relayContainer)+s.log(name, sandboxContainer), "")
 
 	must(t, sb.Close())
 	s.awaitNoPods()
@@ -110,7 +109,7 @@ func TestOnlyTheKeyClaimsAPod(t *testing.T) {
 	must(t, err)
 	must(t, p.await(t.Context(), b.config, func(sandbox.Progress) {}))
 	claim := func(key container.Key) error {
-		raw, err := b.api.forward(t.Context(), p.name, container.Port)
+		raw, err := b.api.forward(t.Context(), p.name)
 		must(t, err)
 		_, err = container.Authenticate(t.Context(), raw, key)
 		return err
@@ -122,7 +121,7 @@ func TestOnlyTheKeyClaimsAPod(t *testing.T) {
 		}
 		return !strings.Contains(err.Error(), "the node said") // that nothing listens yet
 	})
-	must(t, p.attach(t.Context(), key))
+	must(t, p.attach(t.Context(), smallKind, key))
 	defer p.conn.Close()
 	failsSaying(t, claim(key), "claim the guest")
 
@@ -184,6 +183,7 @@ func TestReasonsForNotStarting(t *testing.T) {
 	}{
 		"Image":        {sandbox: sandbox.Config{Image: "localhost:1/missing:1"}, want: []string{"the image localhost:1/missing:1 cannot be pulled"}},
 		"GuestImage":   {config: Config{GuestImage: "localhost:1/missing:1"}, want: []string{"the guest image localhost:1/missing:1 cannot be pulled"}},
+		"ShortName":    {config: Config{GuestImage: "missing:1"}, want: []string{"the node lacks the image missing:1", container.BuildHint}},
 		"NoGuest":      {config: Config{GuestImage: rig.Busybox}, want: []string{"could not be copied from the guest image", "no such file"}},
 		"NoNode":       {config: Config{NodeSelector: nowhere}, want: []string{"cannot be scheduled", "didn't match Pod's node affinity/selector"}},
 		"TooLarge":     {sandbox: sandbox.Config{Limits: sandbox.Limits{Memory: 1 << 50}}, want: []string{"cannot be scheduled", "Insufficient memory"}},
@@ -194,9 +194,9 @@ func TestReasonsForNotStarting(t *testing.T) {
 		"RuntimeClass": {config: Config{RuntimeClass: "missing"}, want: []string{`RuntimeClass "missing" not found`}},
 		"Processes":    {sandbox: sandbox.Config{Limits: sandbox.Limits{Processes: 10}}, want: []string{"podPidsLimit", errors.ErrUnsupported.Error()}},
 		"Runtime": {want: []string{"its node cannot set it up", `no runtime for "missing"`}, prepare: func(s *space, c *Config) {
-			s.post("/apis/node.k8s.io/v1/runtimeclasses", object{"metadata": object{"name": s.name}, "handler": "missing"})
-			c.RuntimeClass = s.name
+			c.RuntimeClass = s.class("missing")
 		}},
+		"NoExec": {change: allow(3, "patch"), want: []string{`resource "pods/exec"`}, prepare: func(s *space, c *Config) { c.RuntimeClass = s.class("runc") }},
 		"Timeout": {want: []string{"it did not start"}, prepare: func(s *space, c *Config) {
 			silent, err := net.Listen("tcp", "127.0.0.1:0")
 			must(s.t, err)

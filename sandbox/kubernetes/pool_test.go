@@ -33,7 +33,7 @@ func (s *space) warm(b *Backend) {
 
 func (s *space) awaitFull(b *Backend) {
 	s.t.Helper()
-	s.eventually("the pool is full", func() bool { return b.Ready() == b.config.Warm })
+	s.eventually("the pool is full", func() bool { return b.WarmPods() == b.config.Warm })
 }
 
 // warmPods returns the names of those that are ready.
@@ -178,7 +178,7 @@ func ownPods(settings string) {
 	check(err)
 	_, err = sb.Start(context.Background(), sandbox.Shell("sleep 1000"))
 	check(err)
-	for b.Ready() == 0 {
+	for b.WarmPods() == 0 {
 		time.Sleep(10 * time.Millisecond)
 	}
 	c = b.config

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/container"
@@ -20,6 +21,9 @@ type kind struct {
 	cpus         float64
 }
 
+// relayed says that the pod's network may not be in its node's kernel, where a port-forward looks.
+func (k kind) relayed() bool { return k.runtime != "" }
+
 const (
 	podPrefix = "paddock-"
 	nameLabel = "app.kubernetes.io/name"
@@ -32,10 +36,12 @@ const (
 
 	installContainer  = "install"
 	firewallContainer = "firewall"
+	relayContainer    = "relay"
 	sandboxContainer  = "sandbox"
 
 	// guestDisk is room for the guest's program, which counts as the pod's storage.
 	guestDisk = 256 << 20
+	nobody    = 65534
 )
 
 // object is a part of a request's body.
@@ -49,7 +55,14 @@ func (c Config) podFor(name string, k kind, key container.Key, wait time.Duratio
 	}
 	install := c.containerFor(installContainer, c.GuestImage, k, container.InstallCommand(), nil, false)
 	install["volumeMounts"] = []object{{"name": "guest", "mountPath": container.GuestDir}}
-	firewall := c.containerFor(firewallContainer, c.GuestImage, k, container.SealCommand(), []string{container.SealCapability}, false)
+	sealing := []string{container.SealCapability}
+	if k.relayed() {
+		sealing = append(sealing, container.GVisorSealCapability)
+	}
+	first := []object{install, c.containerFor(firewallContainer, c.GuestImage, k, container.SealCommand(), sealing, false)}
+	if k.relayed() {
+		first = append(first, c.relay())
+	}
 	main := c.containerFor(sandboxContainer, k.image, k, container.ListenCommand(wait), container.Capabilities(c.Root), true)
 	main["env"] = []object{{"name": container.KeyVariable, "value": key.ForGuest()}}
 	main["volumeMounts"] = append(workspaces, object{"name": "guest", "mountPath": container.GuestDir, "readOnly": true})
@@ -65,7 +78,7 @@ func (c Config) podFor(name string, k kind, key container.Key, wait time.Duratio
 		secrets = append(secrets, object{"name": secret})
 	}
 	spec := object{
-		"initContainers": []object{install, firewall},
+		"initContainers": first,
 		"containers":     []object{main},
 		"volumes": []object{
 			{"name": "guest", "emptyDir": object{}},
@@ -97,9 +110,26 @@ func (c Config) podFor(name string, k kind, key container.Key, wait time.Duratio
 	}
 }
 
+// relay is a sidecar, so that the workload cannot see its processes, and it ends with the guest.
+// Without limits of its own the pod would have none in all, and those are what bounds gVisor.
+func (c Config) relay() object {
+	relay := c.containerFor(relayContainer, c.GuestImage, relayKind, container.IdleCommand(), nil, false)
+	relay["restartPolicy"] = "Always"
+	relay["env"] = []object{{"name": "GOMAXPROCS", "value": "2"}}
+	maps.Copy(relay["securityContext"].(object), object{"runAsUser": nobody, "runAsGroup": nobody})
+	return relay
+}
+
+// relayKind comes to 64 MiB of memory and 1 MiB of disk.
+var relayKind = kind{memory: 32 << 20, cpus: 0.25, disk: 1<<20 - guestDisk}
+
 func (c Config) containerFor(name, image string, k kind, command, capabilities []string, writable bool) object {
+	pull := "IfNotPresent"
+	if name != sandboxContainer && !strings.Contains(image, "/") {
+		pull = "Never" // a public registry's image of that name must not become the firewall
+	}
 	return object{
-		"name": name, "image": image, "imagePullPolicy": "IfNotPresent", "command": command, "workingDir": "/",
+		"name": name, "image": image, "imagePullPolicy": pull, "command": command, "workingDir": "/",
 		"terminationMessagePolicy": "FallbackToLogsOnError",
 		"resources":                object{"limits": k.resources(1), "requests": k.resources(c.Reserve)},
 		"securityContext": object{

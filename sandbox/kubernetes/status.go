@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/paddock-sandbox/paddock/internal/container"
 )
 
 // podState is what is read of a pod.
@@ -68,10 +70,7 @@ func (s *podState) finished() bool {
 
 func (s *podState) deleted() bool { return s.gone || !s.Metadata.DeletionTimestamp.IsZero() }
 
-var (
-	errHungUp     = errors.New("the connection to the pod was lost")
-	errNoFirewall = errors.New("the firewall could not be installed")
-)
+var errHungUp = errors.New("the connection to the pod was lost")
 
 // ending says why the pod has ended, or returns nil.
 func (s *podState) ending() error {
@@ -102,16 +101,16 @@ func (s *podState) ending() error {
 	return errHungUp
 }
 
-func failureOf(container string) error {
-	switch container {
+func failureOf(name string) error {
+	switch name {
 	case installContainer:
 		return errors.New("the guest's program could not be copied from the guest image")
 	case firewallContainer:
-		return errNoFirewall
+		return errors.New("the firewall could not be installed")
 	case sandboxContainer:
 		return errors.New("the guest failed")
 	}
-	return fmt.Errorf("the container %s failed", container)
+	return fmt.Errorf("the container %s failed", name)
 }
 
 // stuck says why a container will not start, or returns nil. Kubernetes would try for ever.
@@ -121,7 +120,9 @@ func (s *podState) stuck() error {
 			continue
 		}
 		switch why := *c.State.Waiting; why.Reason {
-		case "ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "ImageInspectError", "RegistryUnavailable", "SignatureValidationFailed":
+		case "ErrImageNeverPull":
+			return fmt.Errorf("the node lacks the image %s, and a guest image is pulled only if its name has a slash: push one with: %s -push -name HOST/NAME", c.Image, container.BuildHint)
+		case "ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ImageInspectError", "RegistryUnavailable", "SignatureValidationFailed":
 			what := "guest image"
 			if c.Name == sandboxContainer {
 				what = "image"

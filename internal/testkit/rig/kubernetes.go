@@ -5,6 +5,8 @@ import (
 	"os"
 	"sync"
 	"testing"
+
+	"github.com/paddock-sandbox/paddock/internal/testkit"
 )
 
 //go:embed kubernetes.sh
@@ -27,6 +29,13 @@ func Kubernetes(t testing.TB) *Cluster {
 	cluster, err := StartKubernetes()
 	must(t, err)
 	return cluster
+}
+
+// NeedGVisor is for a test of the node's runtime handlers runsc, which is set up as the
+// manual says, and runsc-default, which has no options.
+func NeedGVisor(t testing.TB) {
+	t.Helper()
+	testkit.Need(t, exists(cache("gvisor/containerd-shim-runsc-v1")), "gVisor's shim (internal/testkit/rig/install-gvisor)")
 }
 
 // StartKubernetes is [Kubernetes] for a program that has called [Enter].

@@ -43,10 +43,13 @@ root = "$dir/containerd"
   conf_dir = "$dir/cni"
 END
 if command -v containerd-shim-runsc-v1 >/dev/null; then
+  printf '[runsc_config]\nnet-raw = "true"\n' >runsc.toml
   cat >>containerd.toml <<END
 [plugins."io.containerd.grpc.v1.cri".containerd.runtimes]
   runc.runtime_type = "io.containerd.runc.v2"
   runsc.runtime_type = "io.containerd.runsc.v1"
+  runsc.options = {TypeUrl = "io.containerd.runsc.v1.options", ConfigPath = "$dir/runsc.toml"}
+  runsc-default.runtime_type = "io.containerd.runsc.v1"
 END
 fi
 cat >kubelet.yaml <<END

@@ -93,7 +93,7 @@ func cache(name string) string {
 }
 
 func searchPath() []string {
-	return append([]string{cache("k8s/bin"), cache("deb/usr/bin"), cache("deb/usr/sbin")}, append(filepath.SplitList(os.Getenv("PATH")), "/usr/sbin", "/sbin")...)
+	return append([]string{cache("k8s/bin"), cache("deb/usr/bin"), cache("deb/usr/sbin"), cache("gvisor")}, append(filepath.SplitList(os.Getenv("PATH")), "/usr/sbin", "/sbin")...)
 }
 
 // lack says what this machine lacks for a rig, or "".

@@ -17,6 +17,9 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [create, get, list, watch, delete]}
   - {apiGroups: [""], resources: [pods/portforward], verbs: [get, create]}
   - {apiGroups: [""], resources: [events], verbs: [watch]}
+  {{- if .Values.sandboxes.runtimeClass }}
+  - {apiGroups: [""], resources: [pods/exec], verbs: [get, create]}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
