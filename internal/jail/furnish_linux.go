@@ -149,7 +149,7 @@ func checkHome(home string) error {
 		return nil
 	}
 	at, err := os.Lstat(home)
-	if whole, wholeErr := os.Stat(workspace); err != nil || wholeErr != nil || !os.SameFile(at, whole) && !(at.IsDir() && showsWorkspace(home)) {
+	if whole, wholeErr := os.Stat(workspace); err != nil || wholeErr != nil || !os.SameFile(at, whole) && (!at.IsDir() || !showsWorkspace(home)) {
 		return fmt.Errorf("the workspace's volume is not mounted at %s too", home)
 	}
 	return nil
