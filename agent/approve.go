@@ -2,6 +2,8 @@ package agent
 
 import (
 	"crypto/rand"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -95,22 +97,61 @@ func (r *run) answers() map[string]any {
 	return answers
 }
 
+// denied reports whether the call that waits has answers, and each refuses an approval.
+// That must get the task going, even if the call itself cannot go on.
+func (r *run) denied() bool {
+	answers := r.answers()
+	return len(answers) > 0 && !slices.ContainsFunc(r.parked.Questions, func(q question) bool {
+		answer, answered := answers[q.ID]
+		given, _ := valueOf(answer) // checkAnswers has tried it
+		approved, _, _ := approval.Verdict(given)
+		return answered && (approved || !approval.IsRequest(q.Payload))
+	})
+}
+
 // verdict says what becomes of a model's own call. It runs if both results are nil.
-func (r *run) verdict(tool string, args script.Value) (wait *park, denial *Output, err error) {
+func (r *run) verdict(tool string, args script.Value) (wait *park, denial *Output) {
 	if r.parked != nil {
 		given, _ := valueOf(r.answers()[r.parked.Questions[0].ID]) // checkAnswers has tried it
 		if approved, reason, _ := approval.Verdict(given); !approved {
-			return nil, new(failure("%s", strings.TrimSuffix("The call to "+tool+" was denied: "+reason, ": "))), nil
+			return nil, new(failure("%s", strings.TrimSuffix("The call to "+tool+" was denied: "+reason, ": ")))
 		}
-		return nil, nil, nil
+		return nil, nil
 	}
 	rule, asks := r.ruleFor(tool)
 	if !asks {
-		return nil, nil, nil
+		return nil, nil
 	}
-	q := question{ID: strings.ToLower(rand.Text()[:16]), Function: tool}
-	if q.Arguments, err = valueOf([]script.Value{args}); err == nil {
-		q.Payload, err = valueOf(approval.Ask(rule))
+	var err error
+	in := script.Interruption{ID: strings.ToLower(rand.Text()[:16]), Function: tool}
+	if in.Arguments, err = valueOf([]script.Value{args}); err == nil {
+		in.Payload, err = valueOf(approval.Ask(rule))
 	}
-	return &park{Questions: []question{q}}, nil, err
+	wait = &park{}
+	if err == nil {
+		wait.Questions, err = questionsOf(in)
+	}
+	if err != nil {
+		return nil, new(failure("The call to %s was not made: %v.", tool, err))
+	}
+	return wait, nil
+}
+
+// maxAsked bounds the calls that wait at one time, as they are stored.
+const maxAsked = 32 << 20
+
+// questionsOf gives values the form in which a tool gets them, which storing leaves as it
+// is. Its error is for the model.
+func questionsOf(open ...script.Interruption) (questions []question, _ error) {
+	size := 0
+	for _, in := range open {
+		q := question{ID: in.ID, Function: in.Function}
+		err := errors.Join(q.Arguments.UnmarshalJSON(approval.Sent(in.Arguments)), q.Payload.UnmarshalJSON(approval.Sent(in.Payload)))
+		stored, unstored := json.Marshal(q)
+		if size += len(stored); size > maxAsked || err != nil || unstored != nil {
+			return nil, fmt.Errorf("the arguments are too large to be shown for approval, where the limit is %d bytes of JSON", maxAsked)
+		}
+		questions = append(questions, q)
+	}
+	return questions, nil
 }

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strconv"
@@ -10,7 +11,9 @@ import (
 	"unicode/utf8"
 
 	"github.com/paddock-sandbox/paddock/codemode"
+	"github.com/paddock-sandbox/paddock/internal/native"
 	"github.com/paddock-sandbox/paddock/sandbox"
+	"github.com/paddock-sandbox/paddock/script/js"
 )
 
 // builtin returns a tool that touches only the sandbox, and gives programs a Value. An
@@ -28,10 +31,59 @@ func builtin[Value, In any](name, description string, fn func(context.Context, *
 		case out.Text != "" && !strings.HasSuffix(out.Text, "\n"):
 			out.Text += "\n"
 		}
-		return Output{Text: fmt.Sprintf("%s%s: %v", out.Text, name, err), Images: out.Images, IsError: true}, nil
+		text := fmt.Sprintf("%s%s: %s", out.Text, name, public(err))
+		if _, ok := errors.AsType[*native.HostError](err); ok {
+			return Output{}, &partlyTold{err, &js.Error{Name: "ToolError", Message: text}}
+		}
+		return Output{Text: text, Images: out.Images, IsError: true}, nil
 	})
+	call := tool.Call
+	tool.Call = func(ctx context.Context, sb *sandbox.Sandbox, args json.RawMessage) (Output, error) {
+		var parsed any
+		_ = json.Unmarshal(args, &parsed) // call reports it
+		if key, found := respelt(parsed); found {
+			return failure("%s: %.80q is given twice, in different cases.", name, key), nil
+		}
+		return call(ctx, sb, args)
+	}
 	tool.Idempotent, tool.OutputSchema = true, codemode.Func[struct{}, Value](name, "", nil).OutputSchema
 	return tool
+}
+
+// public is the text of a sandbox's error, less what it says of the host.
+func public(err error) string {
+	if host, ok := errors.AsType[*native.HostError](err); ok {
+		return host.Public
+	}
+	return err.Error()
+}
+
+// partlyTold is an error for the host, with other words for the model.
+type partlyTold struct {
+	error
+	told *js.Error
+}
+
+func (e *partlyTold) Unwrap() []error { return []error{e.told, e.error} }
+
+// respelt finds two keys that encoding/json takes for one. Whoever approves the call
+// could not tell which of them counts.
+func respelt(v any) (key string, found bool) {
+	parts, _ := v.([]any)
+	fields, _ := v.(map[string]any)
+	seen := map[string]bool{}
+	for key, part := range fields {
+		if key = strings.ToLower(strings.ToUpper(key)); seen[key] {
+			return key, true
+		}
+		seen[key], parts = true, append(parts, part)
+	}
+	for _, part := range parts {
+		if key, found := respelt(part); found {
+			return key, true
+		}
+	}
+	return "", false
 }
 
 // readOnly marks a tool that changes nothing.

@@ -14,6 +14,8 @@ const (
 	imageTokens   = 1600
 	// minTranscript is the fewest bytes that are worth a summary.
 	minTranscript = 1 << 10
+	// maxConversation bounds its bytes, whatever a server counts and the limits allow.
+	maxConversation = 64 << 20
 
 	summaryInstructions = `You are given the record of an agent's work so far. The agent will go on with your summary in its place.
 Keep what it needs: what the user has asked and ruled out, what has been done and found, the paths and figures that matter, what failed, and what is left.
@@ -47,10 +49,35 @@ func overhead(req Request) int {
 // contextTokens is the size of the next request.
 func (r *run) contextTokens() int { return r.measured + estimate(r.messages[r.counted:]) }
 
+// outgrown reports whether the conversation must be replaced before the next request.
+func (r *run) outgrown() bool {
+	size := 0
+	for _, m := range r.messages {
+		size += len(m.Text) + len(m.Native) + m.resultBytes()
+		for _, call := range m.Calls {
+			size += len(call.Name) + len(call.Arguments)
+		}
+	}
+	return len(r.messages) > 1 && (size > maxConversation || r.contextTokens() > r.limits.ContextTokens)
+}
+
+// shorten answers a model's refusal of the conversation's length.
+func (r *run) shorten(ctx context.Context, refusal error) error {
+	if len(r.messages) > 1 {
+		return r.compact(ctx, min(r.limits.ContextTokens, r.contextTokens()))
+	}
+	// All that is left to give way is the summary.
+	summary := strings.TrimPrefix(r.messages[0].Text, r.prompt)
+	if len(summary) < minTranscript {
+		return refusal
+	}
+	return r.add(ctx, entry{Summary: r.prompt + excerpt.Ends(summary, len(summary)/2, "")})
+}
+
 // compact replaces the conversation, which is too long for a context of so many tokens,
 // with the prompt, a summary and the latest step.
 func (r *run) compact(ctx context.Context, tokens int) error {
-	room := tokens * bytesPerToken
+	room := min(tokens, maxConversation/4/bytesPerToken) * bytesPerToken
 	var res Response
 	for size := max(room*2/3, minTranscript); ; size /= 2 {
 		var err error

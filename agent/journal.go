@@ -101,8 +101,7 @@ func openJournal(ctx context.Context, store *snapstore.Store, name string) (*jou
 
 // catchUp takes in what other runs have added.
 func (j *journal) catchUp(ctx context.Context) error {
-	entries, err := j.log.Read(ctx)
-	for _, data := range entries {
+	return j.log.Read(ctx, func(data []byte) error {
 		var e entry
 		if unread := json.Unmarshal(data, &e); e.Version > journalVersion {
 			return fmt.Errorf("its journal has format %d, and this Paddock reads format %d", e.Version, journalVersion)
@@ -110,8 +109,8 @@ func (j *journal) catchUp(ctx context.Context) error {
 			return fmt.Errorf("%w: an entry of the task's journal cannot be read", snapstore.ErrDamaged)
 		}
 		j.apply(e)
-	}
-	return err
+		return nil
+	})
 }
 
 // saveTime bounds a write, which goes on when the run is canceled: what it records has happened.

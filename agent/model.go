@@ -67,6 +67,13 @@ type Message struct {
 	Native json.RawMessage `json:"native,omitempty"`
 }
 
+func (m Message) resultBytes() (size int) {
+	for _, result := range m.Results {
+		size += result.Output.bytes()
+	}
+	return size
+}
+
 // ToolCall is a model's wish to call a tool.
 type ToolCall struct {
 	// ID is unique in the conversation. [Run] replaces one that is not, or that has

@@ -14,6 +14,8 @@ import (
 const (
 	maxOutputText   = 256 << 10
 	maxOutputImages = 10
+	// Once the results of one reply have maxReplyResults bytes, the others have abridgedText.
+	maxReplyResults, abridgedText = 16 << 20, 1 << 10
 )
 
 // scratch is where tools keep files of their own, below the workspace. It is in
@@ -49,6 +51,21 @@ func (o Output) fitted() Output {
 	}
 	if o.Text == "" && len(o.Images) == 0 {
 		o.Text = "(no output)"
+	}
+	return o
+}
+
+func (o Output) bytes() int {
+	size := len(o.Text)
+	for _, image := range o.Images {
+		size += len(image.Data)
+	}
+	return size
+}
+
+func (o Output) abridged() Output {
+	if o.bytes() > abridgedText {
+		o.Text, o.Images = excerpt.Ends(o.Text, abridgedText, "")+"\n[This result is cut short, and has no images, as those before it are too large. Make fewer calls at a time.]", nil
 	}
 	return o
 }

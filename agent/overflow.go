@@ -121,7 +121,7 @@ func (u *unread) take(ctx context.Context, sb *sandbox.Sandbox, tokens int, last
 	case err != nil && (ctx.Err() != nil || sandboxGone(err)):
 		return c, err
 	case err != nil:
-		c.file, where = "", fmt.Sprintf("it could not be saved: %v", err)
+		c.file, where = "", fmt.Sprintf("it could not be saved: %s", public(err))
 	case all.Lost() > 0:
 		where = fmt.Sprintf("all but %d bytes of the middle is in %s", all.Lost(), c.file)
 	}

@@ -113,7 +113,7 @@ func (p *programs) call(ctx context.Context, sb *sandbox.Sandbox, args json.RawM
 	if err := json.Unmarshal(args, &in); err != nil {
 		return Output{}, err
 	}
-	res, err := p.run(sb, nil, nil, func(runner *script.Runner, functions script.Functions) (*script.Result, error) {
+	res, err := p.run(ctx, sb, nil, nil, func(runner *script.Runner, functions script.Functions) (*script.Result, error) {
 		return runner.Run(ctx, script.Request{Source: in.Code, Functions: functions})
 	})
 	if res == nil {
@@ -124,7 +124,7 @@ func (p *programs) call(ctx context.Context, sb *sandbox.Sandbox, args json.RawM
 
 // run lends a runner and the functions to one run or resume. Its error is that of the
 // program, unless there is no result.
-func (p *programs) run(sb *sandbox.Sandbox, key []byte, effects *recorder, start func(*script.Runner, script.Functions) (*script.Result, error)) (*script.Result, error) {
+func (p *programs) run(ctx context.Context, sb *sandbox.Sandbox, key []byte, effects *recorder, start func(*script.Runner, script.Functions) (*script.Result, error)) (*script.Result, error) {
 	config := script.Config{Limits: p.config.Limits, GuestPath: p.config.GuestPath}
 	if key != nil {
 		config.Continuations = script.ContinuationConfig{Keys: [][]byte{key}, TTL: programTTL}
@@ -162,7 +162,14 @@ func (p *programs) run(sb *sandbox.Sandbox, key []byte, effects *recorder, start
 			tools[i].Call = guarded(t, effects)
 		}
 	}
-	return start(runner, codemode.New(tools).Functions())
+	res, err := start(runner, codemode.New(tools).Functions())
+	if errors.Is(err, script.CodeWorker) {
+		// If no program at all can run, this one is not at fault, and the error names the host's files.
+		if _, broken := runner.Run(ctx, script.Request{Source: "return"}); broken != nil {
+			return nil, err
+		}
+	}
+	return res, err
 }
 
 // guarded makes a tool obey the rules, and writes down a call that must not be made twice.
@@ -212,7 +219,7 @@ func (r *run) program(ctx context.Context, args script.Value, effects *recorder)
 			return o, err
 		}
 	}
-	res, failure := r.kit.programs.run(r.sb, next.Key, effects, func(runner *script.Runner, functions script.Functions) (*script.Result, error) {
+	res, failure := r.kit.programs.run(ctx, r.sb, next.Key, effects, func(runner *script.Runner, functions script.Functions) (*script.Result, error) {
 		if next.Continuation == "" {
 			return runner.Run(ctx, script.Request{Source: in.Code, Functions: functions, Labels: labels})
 		}
@@ -222,20 +229,17 @@ func (r *run) program(ctx context.Context, args script.Value, effects *recorder)
 		return o, err
 	}
 	// These are the host's faults, and with them mended the step can be made again.
-	if res == nil || len(r.effects) == 0 && (errors.Is(failure, script.CodeInvalid) || next.Continuation != "" && errors.Is(failure, script.CodeContinuation)) {
+	if res == nil || len(r.effects) == 0 && (errors.Is(failure, script.CodeInvalid) || next.Continuation != "" && errors.Is(failure, script.CodeContinuation) && !r.denied()) {
 		return o, fmt.Errorf("run the program: %w", failure)
 	}
 	res.Logs = slices.Concat(next.Logs, res.Logs)
 	if res.Status != script.StatusInterrupted {
 		return outcome{out: rendered(res), err: failure}, nil
 	}
-	next.Continuation, next.Logs, next.Effects, next.Questions = res.Continuation, res.Logs, slices.Concat(next.Effects, r.effects), nil
-	for _, in := range res.Interruptions {
-		q := question{ID: in.ID, Function: in.Function}
-		if err := errors.Join(q.Arguments.UnmarshalJSON(approval.Sent(in.Arguments)), q.Payload.UnmarshalJSON(approval.Sent(in.Payload))); err != nil {
-			return o, err
-		}
-		next.Questions = append(next.Questions, q)
+	next.Continuation, next.Logs, next.Effects = res.Continuation, res.Logs, slices.Concat(next.Effects, r.effects)
+	if next.Questions, err = questionsOf(res.Interruptions...); err != nil {
+		res.Status, res.Error = script.StatusFailed, &script.Error{Code: script.CodeLimit, Message: err.Error()}
+		return outcome{out: rendered(res), err: res.Error}, nil
 	}
 	return outcome{wait: &next}, nil
 }

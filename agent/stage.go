@@ -14,8 +14,12 @@ import (
 // keptSteps is how many snapshots of steps a task keeps at least, beside its first.
 const keptSteps = 20
 
-// errLost marks a step whose sandbox did not live to its end.
-var errLost = errors.New("the sandbox was lost")
+var (
+	// errLost marks a step whose sandbox did not live to its end.
+	errLost = errors.New("the sandbox was lost")
+	// errUnsaved marks one whose files could not be taken from it.
+	errUnsaved = errors.New("the sandbox's files cannot be saved")
+)
 
 // stage is the sandbox of a run, and its snapshots.
 type stage struct {
@@ -103,8 +107,10 @@ func (s *stage) save(ctx context.Context, last string, origin bool) (string, err
 	now, err := s.checkpoint(ctx)
 	if lost := s.lost(); lost != nil {
 		return "", lost
-	} else if err != nil {
+	} else if errors.Is(err, sandbox.ErrConflict) || err != nil && ctx.Err() != nil {
 		return "", err
+	} else if err != nil {
+		return "", fmt.Errorf("%w: %w", errUnsaved, err)
 	}
 	if !origin {
 		if before, err := s.store.Get(ctx, last); err == nil && sameFiles(before, now) && bytes.Equal(before.Meta, now.Meta) {

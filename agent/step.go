@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -51,10 +52,16 @@ func (r *run) step(ctx context.Context) error {
 	case r.losses == maxLosses:
 		return err
 	case errors.Is(err, errLost):
-		r.losses, r.setback = r.losses+1, fmt.Sprintf("The sandbox was lost each of the %d times that this call was made.", maxLosses)
+		if r.losses++; r.losses == maxLosses {
+			r.setback = fmt.Sprintf("The sandbox was lost each of the %d times that this call was made.", maxLosses)
+		}
 		return nil // the next step revives it
 	case errors.Is(err, snapshot.ErrLimit):
-		r.losses, r.setback = maxLosses, fmt.Sprintf("This call left files that cannot be saved (%v).", err)
+		r.losses, r.setback = maxLosses, fmt.Sprintf("This call has been taken back, as %v.", err)
+		return r.revive(ctx, err)
+	case errors.Is(err, errUnsaved):
+		// If the store is at fault, going back or the next save fails too. The error may name it.
+		r.losses, r.setback = r.losses+1, "This call has been taken back, as it left files that cannot be saved, such as one with a path of over 4,095 bytes."
 		return r.revive(ctx, err)
 	default:
 		return err
@@ -65,14 +72,19 @@ func (r *run) step(ctx context.Context) error {
 	if e.Park != nil {
 		e.Park.Identity = r.identity()
 	} else {
+		used := r.messages[len(r.messages)-1].resultBytes()
 		for i, call := range calls {
+			if used >= maxReplyResults {
+				outcomes[i].out = outcomes[i].out.abridged()
+			}
+			used += outcomes[i].out.bytes()
 			e.Results = append(e.Results, ToolResult{CallID: call.ID, Output: outcomes[i].out})
 		}
 	}
 	if err := r.add(ctx, e); err != nil {
 		return err
 	}
-	r.losses = 0
+	r.losses, r.setback = 0, ""
 	for i := range e.Results {
 		r.observe(Event{Kind: EventResult, Call: &calls[i], Output: &outcomes[i].out, Err: outcomes[i].err})
 	}
@@ -110,7 +122,7 @@ func (r *run) perform(ctx context.Context, calls []ToolCall) ([]outcome, error) 
 func (r *run) call(ctx context.Context, call ToolCall) (o outcome, err error) {
 	switch {
 	case len(r.effects) > 0:
-		return outcome{out: r.cutOff("This call was cut off, and has not been made again.")}, nil
+		return outcome{out: r.cutOff(cmp.Or(r.setback, "This call was cut off, and has not been made again."))}, nil
 	case r.losses == maxLosses:
 		return outcome{out: r.cutOff(r.setback)}, nil
 	case call.ID == r.cut:
@@ -119,15 +131,17 @@ func (r *run) call(ctx context.Context, call ToolCall) (o outcome, err error) {
 	t, args, refusal := r.kit.check(ctx, call.Name, []byte(call.Arguments))
 	isProgram := r.kit.programs != nil && call.Name == executeTool
 	if r.parked != nil && (refusal != nil || r.parked.Continuation != "" && !isProgram) {
+		if r.denied() {
+			return outcome{out: r.cutOff("This call waited for an approval, which was denied.")}, nil
+		}
 		return o, fmt.Errorf("the call that waits needs the tool %s, as it was", call.Name)
 	} else if refusal != nil {
 		return outcome{out: refusal.fitted()}, nil
 	}
 	effects := &recorder{journal: r.journal}
 	if r.parked == nil || r.parked.Continuation == "" {
-		var denial *Output
-		if o.wait, denial, err = r.verdict(t.Name, args); o.wait != nil || err != nil {
-			return o, err
+		if wait, denial := r.verdict(t.Name, args); wait != nil {
+			return outcome{wait: wait}, nil
 		} else if denial != nil {
 			return outcome{out: denial.fitted()}, nil
 		}

@@ -60,7 +60,8 @@ type Image struct {
 }
 
 // Func returns a tool whose schema is derived from the struct In, as [codemode.Func]
-// does, and whose arguments are decoded by encoding/json.
+// does, and whose arguments are decoded by encoding/json. That ignores the case of keys,
+// so a schema that replaces this one should allow no additional properties.
 func Func[In any](name, description string, fn func(context.Context, *sandbox.Sandbox, In) (Output, error)) Tool {
 	tool := Tool{Name: name, Description: description, InputSchema: codemode.Func[In, any](name, description, nil).InputSchema}
 	if fn == nil {

@@ -38,7 +38,7 @@ func (r *run) turn(ctx context.Context) error {
 			return err
 		}
 	}
-	if len(r.messages) > 1 && r.contextTokens() > r.limits.ContextTokens {
+	if r.outgrown() {
 		return r.compact(ctx, r.limits.ContextTokens)
 	}
 	if now := r.stage.machine(); r.journal.machine != now && r.journal.machine != "" {
@@ -54,12 +54,12 @@ func (r *run) turn(ctx context.Context) error {
 		Instructions: r.instructions, Messages: withoutOldImages(r.messages), Tools: r.kit.Definitions(), MaxOutputTokens: r.limits.OutputTokens,
 		OnText: func(delta string) { r.observe(Event{Kind: EventText, Text: delta}) },
 	})
-	if tooLong(err) && len(r.messages) > 1 {
-		return r.compact(ctx, min(r.limits.ContextTokens, r.contextTokens()))
+	if tooLong(err) {
+		return r.shorten(ctx, err)
 	} else if err != nil {
 		return err
 	} else if len(res.Message.Calls) > maxCalls {
-		return fmt.Errorf("the model made %d calls in one reply, and the limit is %d", len(res.Message.Calls), maxCalls)
+		return errors.Join(fmt.Errorf("the model made %d calls in one reply, and the limit is %d", len(res.Message.Calls), maxCalls), r.add(ctx, entry{Usage: res.Usage}))
 	}
 	reply := Message{Role: RoleAssistant, Text: res.Message.Text, Calls: r.identified(res.Message.Calls), Native: res.Message.Native}
 	e := entry{Reply: &reply, Truncated: res.Truncated, Usage: res.Usage}

@@ -141,6 +141,9 @@ func (s *Sandbox) replace(resume bool) error {
 		return fate
 	}
 	err := s.rebuild(s.life)
+	if err != nil {
+		err = &native.HostError{Public: "the sandbox could not be started again", Err: err}
+	}
 	if lost, ok := errors.AsType[*LostError](fate); ok && err != nil {
 		err = fmt.Errorf("the sandbox was lost (%s), and cannot be rebuilt: %w", lost.Reason, err)
 	} else if err != nil {

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/paddock-sandbox/paddock/internal/native"
 	"github.com/paddock-sandbox/paddock/internal/snapstore"
 	"github.com/paddock-sandbox/paddock/snapshot"
 )
@@ -136,7 +137,7 @@ func (s *Sandbox) afterStep(ctx context.Context, m *machine, err error) error {
 		return err
 	}
 	if _, unsaved := s.take(ctx, shot{on: m, since: s.snaps.begun.Load() + 1}); unsaved != nil {
-		return errors.Join(err, unsaved)
+		return errors.Join(err, &native.HostError{Public: "the sandbox's files could not be saved afterwards", Err: unsaved})
 	}
 	return err
 }

@@ -33,6 +33,8 @@ const (
 	root     = "tasks/"
 	saltSize = 8
 	noEntry  = "0000000000000000"
+
+	readAtOnce = 8
 )
 
 // ErrConflict means that another has added to the journal, or has removed it.
@@ -78,35 +80,51 @@ func idOf(content []byte) string {
 	return hex.EncodeToString(sum[:8])
 }
 
-// Read returns the entries that have been added since the last Read or Append.
-func (l *Log) Read(ctx context.Context) ([][]byte, error) {
+// Read passes on, in order, the entries that have been added since the last Read or
+// Append. It holds only a few at a time, and stops at the first error of each.
+func (l *Log) Read(ctx context.Context, each func(data []byte) error) error {
 	chain, err := l.unread(ctx)
-	if err != nil || len(chain) == 0 {
-		return nil, err
+	if err != nil {
+		return err
 	}
-	entries := make([][]byte, len(chain))
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(8)
-	for i, k := range chain {
-		group.Go(func() error {
-			content, err := l.blobs.Read(ctx, l.path(k), 0, saltSize+MaxEntry)
-			switch {
-			case errors.Is(err, fs.ErrNotExist):
-				return ErrConflict
-			case err != nil:
+	for keys := range slices.Chunk(chain, readAtOnce) {
+		entries := make([][]byte, len(keys))
+		group, ctx := errgroup.WithContext(ctx)
+		for i, k := range keys {
+			group.Go(func() (err error) {
+				entries[i], err = l.entry(ctx, k)
 				return err
-			case len(content) < saltSize || idOf(content) != k.id:
-				return fmt.Errorf("%w: %s has changed", snapstore.ErrDamaged, l.path(k))
+			})
+		}
+		if err := group.Wait(); err != nil {
+			return err
+		}
+		for i, data := range entries {
+			if err := each(data); err != nil {
+				return err
 			}
-			entries[i] = content[saltSize:]
-			return nil
-		})
+			l.last = keys[i]
+		}
 	}
-	if err := group.Wait(); err != nil {
+	return nil
+}
+
+func (l *Log) entry(ctx context.Context, k key) ([]byte, error) {
+	content, err := l.blobs.Read(ctx, l.path(k), 0, saltSize+MaxEntry)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, ErrConflict
+	case err != nil:
 		return nil, err
+	case len(content) < saltSize || idOf(content) != k.id:
+		return nil, fmt.Errorf("%w: %s has changed", snapstore.ErrDamaged, l.path(k))
 	}
-	l.last = chain[len(chain)-1]
-	return entries, nil
+	return content[saltSize:], nil
+}
+
+// removed reports whether a removal has begun since the Log's last entry.
+func (l *Log) removed(keys []key) bool {
+	return l.last.number > 0 && (!slices.Contains(keys, l.last) || keys[0].number != 1)
 }
 
 // unread follows the highest entry back to the last one that is known.
@@ -122,7 +140,7 @@ func (l *Log) unread(ctx context.Context) (chain []key, err error) {
 	}
 	slices.Reverse(chain)
 	switch {
-	case l.last.number > 0 && !slices.Contains(keys, l.last):
+	case l.removed(keys):
 		return nil, ErrConflict
 	case len(chain) == 0:
 		return nil, nil
@@ -152,7 +170,7 @@ func (l *Log) Append(ctx context.Context, data []byte) error {
 		return err
 	}
 	rival := slices.ContainsFunc(keys, func(k key) bool { return k.number >= own.number && k != own })
-	if rival || l.last.number > 0 && !slices.Contains(keys, l.last) {
+	if rival || l.removed(keys) {
 		if slices.ContainsFunc(keys, func(k key) bool { return k.before == own.id }) {
 			return ErrConflict // the other has built on it
 		}
@@ -163,15 +181,22 @@ func (l *Log) Append(ctx context.Context, data []byte) error {
 }
 
 // Remove deletes the journal, and reports whether there was one. It begins with the
-// oldest entry, so that what a crash leaves is never taken for an earlier state.
+// oldest entry, so that what a crash leaves is never taken for an earlier state, and
+// a writer stops. What that has added meanwhile is deleted too.
 func (l *Log) Remove(ctx context.Context) (existed bool, err error) {
-	keys, err := l.keys(ctx)
-	for _, k := range keys {
-		if err := l.blobs.Delete(ctx, l.path(k)); err != nil {
-			return true, err
+	for {
+		keys, err := l.keys(ctx)
+		// A first entry is then that of a new journal.
+		if err != nil || len(keys) == 0 || existed && keys[0].number == 1 {
+			return existed, err
+		}
+		existed = true
+		for _, k := range keys {
+			if err := l.blobs.Delete(ctx, l.path(k)); err != nil {
+				return true, err
+			}
 		}
 	}
-	return len(keys) > 0, err
 }
 
 // Names lists the tasks that have a journal, sorted.

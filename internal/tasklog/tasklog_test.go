@@ -1,6 +1,7 @@
 package tasklog
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -27,8 +28,11 @@ func written(t *testing.T, entries ...string) (snapblob.Folder, *Log) {
 
 func read(t *testing.T, l *Log) string {
 	t.Helper()
-	entries, err := l.Read(t.Context())
-	if err != nil {
+	var entries [][]byte
+	if err := l.Read(t.Context(), func(data []byte) error {
+		entries = append(entries, data)
+		return nil
+	}); err != nil {
 		t.Fatal(err)
 	}
 	return fmt.Sprintf("%s", entries)
@@ -80,7 +84,7 @@ func TestDamageIsNamed(t *testing.T) {
 		if err := os.Remove(file); err != nil || i < 3 && os.WriteFile(file, []byte("something else"), 0o600) != nil {
 			t.Fatal("cannot change", file)
 		}
-		if _, err := New(blobs, "a").Read(t.Context()); !errors.Is(err, snapstore.ErrDamaged) {
+		if err := New(blobs, "a").Read(t.Context(), func([]byte) error { return nil }); !errors.Is(err, snapstore.ErrDamaged) {
 			t.Errorf("case %d: got %v", i, err)
 		}
 	}
@@ -98,6 +102,32 @@ func TestRemovalStopsAWriter(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	if names, err := Names(t.Context(), blobs); err != nil || !slices.Equal(names, []string{"A"}) {
+		t.Errorf("got %v, %v", names, err)
+	}
+}
+
+// interrupted does something before its first deletion, and after it.
+type interrupted struct {
+	snapblob.Store
+	before, after func()
+}
+
+func (s *interrupted) Delete(ctx context.Context, key string) error {
+	before, after := s.before, s.after
+	s.before, s.after = func() {}, func() {}
+	before()
+	defer after()
+	return s.Store.Delete(ctx, key)
+}
+
+func TestAWriterDoesNotOutrunARemoval(t *testing.T) {
+	blobs, l := written(t, "1", "2")
+	var early, late error
+	slow := &interrupted{blobs, func() { early = l.Append(t.Context(), []byte("3")) }, func() { late = l.Append(t.Context(), []byte("4")) }}
+	if _, err := New(slow, "a").Remove(t.Context()); err != nil || early != nil || !errors.Is(late, ErrConflict) {
+		t.Errorf("the removal gave %v, and the writer %v and %v", err, early, late)
+	}
+	if names, err := Names(t.Context(), blobs); err != nil || len(names) > 0 {
 		t.Errorf("got %v, %v", names, err)
 	}
 }
