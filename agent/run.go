@@ -52,7 +52,10 @@ func Run(ctx context.Context, backend sandbox.Backend, task Task) (res *Result, 
 	if r.journal, err = openJournal(ctx, r.store, name); err != nil {
 		return nil, fmt.Errorf("task %s: %w", name, err)
 	}
-	if err = errors.Join(r.work(ctx), r.release()); err != nil {
+	if err = r.work(ctx); errors.Is(err, ErrConflict) && r.saved > 0 {
+		err = errors.Join(err, forgetIfRemoved(ctx, r.store, name))
+	}
+	if err = errors.Join(err, r.release()); err != nil {
 		err = fmt.Errorf("task %s: %w", name, err)
 	}
 	if r.prompt == "" {

@@ -107,7 +107,9 @@ func (s *stage) save(ctx context.Context, last string, origin bool) (string, err
 	now, err := s.checkpoint(ctx)
 	if lost := s.lost(); lost != nil {
 		return "", lost
-	} else if errors.Is(err, sandbox.ErrConflict) || err != nil && ctx.Err() != nil {
+	} else if errors.Is(err, sandbox.ErrConflict) {
+		return "", fmt.Errorf("%w: %w", ErrConflict, err)
+	} else if err != nil && ctx.Err() != nil {
 		return "", err
 	} else if err != nil {
 		return "", fmt.Errorf("%w: %w", errUnsaved, err)

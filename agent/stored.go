@@ -70,6 +70,17 @@ func Remove(ctx context.Context, store *snapshot.Store, name string) error {
 	return nil
 }
 
+// forgetIfRemoved deletes the snapshots that a run has saved since its task was removed.
+func forgetIfRemoved(ctx context.Context, store *snapstore.Store, name string) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), saveTime)
+	defer cancel()
+	exists, err := tasklog.New(store.Blobs(), name).Exists(ctx)
+	if err == nil && !exists {
+		_, err = store.Forget(ctx, history(name))
+	}
+	return err
+}
+
 // result is never nil. With an error it lacks the changes.
 func (j *journal) result(ctx context.Context, store *snapstore.Store, name string) (res *Result, err error) {
 	res = &Result{

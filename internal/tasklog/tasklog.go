@@ -180,6 +180,12 @@ func (l *Log) Append(ctx context.Context, data []byte) error {
 	return nil
 }
 
+// Exists reports whether the journal has its first entry.
+func (l *Log) Exists(ctx context.Context) (bool, error) {
+	keys, err := l.keys(ctx)
+	return len(keys) > 0 && keys[0].number == 1, err
+}
+
 // Remove deletes the journal, and reports whether there was one. It begins with the
 // oldest entry, so that what a crash leaves is never taken for an earlier state, and
 // a writer stops. What that has added meanwhile is deleted too.
