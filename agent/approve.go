@@ -10,6 +10,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/paddock-sandbox/paddock/codemode"
 	"github.com/paddock-sandbox/paddock/internal/approval"
 	"github.com/paddock-sandbox/paddock/script"
 )
@@ -21,17 +22,46 @@ func fits(rule string, names []string) bool {
 	return slices.ContainsFunc(names, func(name string) bool { return approval.Match(rule, name) })
 }
 
-// newRules returns the rules that the journal lacks. A misspelt one would guard nothing.
-func (r *run) newRules() (rules []string, err error) {
-	var names []string
-	for _, t := range r.kit.tools {
+// names returns all that a rule may call any tool.
+func (k *Kit) names() (names []string) {
+	for _, t := range k.tools {
 		names = append(names, namesOf(t.Name)...)
 	}
-	if r.kit.programs != nil {
-		for _, t := range r.kit.programs.config.Tools {
-			names = append(names, programNames(t)...)
+	for _, t := range k.codeMode().Tools {
+		names = append(names, programNames(t)...)
+	}
+	return names
+}
+
+func (k *Kit) codeMode() CodeModeConfig {
+	if k.programs == nil {
+		return CodeModeConfig{}
+	}
+	return k.programs.config
+}
+
+// checkOldRules refuses a rule whose tool may be on offer under another name, and unguarded.
+// Under the identity that the rule was given with, the tool has only gone.
+func (r *run) checkOldRules(added []string) error {
+	code, all := r.kit.codeMode(), slices.Concat(r.rules, added)
+	if !slices.ContainsFunc(code.Tools, func(t codemode.Tool) bool {
+		names := programNames(t)
+		return !slices.ContainsFunc(all, func(rule string) bool { return fits(rule, names) })
+	}) {
+		return nil
+	}
+	names := r.kit.names()
+	for _, rule := range r.rules {
+		if (code.Identity == "" || code.Identity != r.fitted[rule]) && !fits(rule, names) {
+			return fmt.Errorf("its rule %.80q no longer fits a tool: give the tools their earlier names, or have a rule for every one", rule)
 		}
 	}
+	return nil
+}
+
+// newRules returns the rules that the journal lacks. A misspelt one would guard nothing.
+func (r *run) newRules() (rules []string, err error) {
+	names := r.kit.names()
 	for _, rule := range r.task.Ask {
 		switch {
 		case slices.Contains(r.rules, rule) || slices.Contains(rules, rule):
@@ -56,10 +86,10 @@ func (r *run) ruleFor(tool string) (string, bool) {
 
 // identity says what the next call would reach.
 func (r *run) identity() string {
-	if r.kit.programs == nil || r.pending[0].Name != executeTool {
+	if r.pending[0].Name != executeTool {
 		return ""
 	}
-	return r.kit.programs.config.Identity
+	return r.kit.codeMode().Identity
 }
 
 func (r *run) checkAnswers() error {

@@ -120,6 +120,31 @@ func TestNoSpellingGetsPastARule(t *testing.T) {
 	}
 }
 
+func TestARenamedToolDoesNotEscapeItsRule(t *testing.T) {
+	world := newOutside(t)
+	with := func(identity string, names ...string) []agent.Capability {
+		c := agent.CodeModeConfig{Identity: identity, GuestPath: localtest.Config(t).GuestPath}
+		for _, name := range names {
+			c.Tools = append(c.Tools, world.tool(name))
+		}
+		return []agent.Capability{agent.CodeMode(c)}
+	}
+	task := newTask(t, plays(nil, nil, programTurn(`await shop.pay({to: "a"})`)))
+	task.Capabilities, task.Ask = with("bank", "bank.pay", "bank.tip"), []string{"bank.pay"}
+	runTo(t, task, agent.StatusCompleted)
+	task.Capabilities, task.Prompt = with("bank", "bank.tip"), "The tool has only gone."
+	runTo(t, task, agent.StatusCompleted)
+	task.Prompt = "It has another name."
+	for _, identity := range []string{"shop", ""} {
+		task.Capabilities = with(identity, "shop.pay", "shop.tip")
+		if _, err := agent.Run(t.Context(), localtest.Backend(t), task); !errors.Is(err, agent.ErrInvalid) || world.String() != "" {
+			t.Fatalf("got %v, and paid %q", err, world)
+		}
+	}
+	task.Ask = []string{"shop.*"}
+	waitsFor(t, task, `shop.pay[{"to":"a"}]`)
+}
+
 func TestAnApprovalIsGoodForOneAttempt(t *testing.T) {
 	for _, calls := range [][]agent.ToolCall{turn("deploy", "{}"), programTurn("await sandbox.deploy()")} {
 		ctx, stop := context.WithCancel(t.Context())

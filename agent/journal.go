@@ -18,8 +18,10 @@ type entry struct {
 	Version int       `json:"version"`
 	Time    time.Time `json:"time"`
 
-	Rules  []string `json:"rules,omitempty"`
-	Prompt string   `json:"prompt,omitempty"`
+	Rules []string `json:"rules,omitempty"`
+	// Identity is that of code mode, under which the Rules fitted.
+	Identity string `json:"identity,omitempty"`
+	Prompt   string `json:"prompt,omitempty"`
 	// Summary replaces the conversation.
 	Summary string `json:"summary,omitempty"`
 	// Reply is a turn, and Truncated says that it was cut short.
@@ -72,6 +74,7 @@ type journal struct {
 	log *tasklog.Log
 
 	rules    []string
+	fitted   map[string]string // the identity of each rule
 	prompt   string
 	messages []Message
 	turns    int
@@ -95,7 +98,7 @@ type journal struct {
 }
 
 func openJournal(ctx context.Context, store *snapstore.Store, name string) (*journal, error) {
-	j := &journal{log: tasklog.New(store.Blobs(), name), asked: map[string]bool{}}
+	j := &journal{log: tasklog.New(store.Blobs(), name), fitted: map[string]string{}, asked: map[string]bool{}}
 	return j, j.catchUp(ctx)
 }
 
@@ -133,6 +136,9 @@ func (j *journal) add(ctx context.Context, e entry) error {
 
 func (j *journal) apply(e entry) {
 	j.updated, j.rules = e.Time, append(j.rules, e.Rules...)
+	for _, rule := range e.Rules {
+		j.fitted[rule] = e.Identity
+	}
 	if e.Prompt != "" {
 		j.prompt, j.origin, j.completed, j.turns, j.usage = e.Prompt, e.Snapshot, false, 0, Usage{}
 		j.say(e.Prompt)

@@ -114,7 +114,12 @@ func (r *run) hasWork() (bool, error) {
 	if err = errors.Join(err, r.checkAnswers()); err != nil {
 		return false, invalid(err)
 	}
-	return r.isNew() || len(rules) > 0 || !r.completed && (!r.waits() || len(r.answers()) > 0), nil
+	if !r.isNew() && len(rules) == 0 && (r.completed || r.waits() && len(r.answers()) == 0) {
+		return false, nil
+	} else if err := r.checkOldRules(rules); err != nil {
+		return false, invalid(err)
+	}
+	return true, nil
 }
 
 func (r *run) work(ctx context.Context) error {
@@ -153,7 +158,9 @@ func (r *run) work(ctx context.Context) error {
 // begin saves what is new of the task, or else gives the sandbox the files of the last step.
 func (r *run) begin(ctx context.Context) (err error) {
 	var e entry
-	e.Rules, _ = r.newRules() // hasWork has checked them
+	if e.Rules, _ = r.newRules(); len(e.Rules) > 0 { // hasWork has checked them
+		e.Identity = r.kit.codeMode().Identity
+	}
 	if r.isNew() {
 		if e.Snapshot, err = r.save(ctx, r.snapshot, true); err != nil {
 			return err

@@ -160,6 +160,11 @@ func (r remote) answerTask(ctx context.Context, task api.Task, answers map[strin
 		approved, reason, valid := approval.Verdict(valueOf(answer))
 		if i := slices.IndexFunc(task.Interruptions, func(in api.Interruption) bool { return in.ID == id && in.Answer == nil }); !valid {
 			return usageError{fmt.Errorf(`the answer to %s must be true, false, or {"approved": bool, "reason": text}`, id)}
+		} else if i < 0 && !approved && slices.ContainsFunc(task.Interruptions, func(in api.Interruption) bool {
+			stands, _, _ := approval.Verdict(valueOf(in.Answer))
+			return in.ID == id && stands
+		}) {
+			return fmt.Errorf("%s has been approved already, and is made if the task goes on", id)
 		} else if i < 0 {
 			warn("%s does not wait for an answer", id)
 		} else {

@@ -53,6 +53,9 @@ func TestAgentOnAServer(t *testing.T) {
 	_, _ = cmd.Process.Kill(), cmd.Wait()
 	s.agent(ending{"echo denied", "no call waits", 3}, append(first, "--approve", "all")...)
 	parked = s.agent(ending{"cat out.txt", "was denied", 3}, "--deny", "all")
+	id := strings.Fields(parked.stdout[strings.LastIndex(parked.stdout, "--approve"):])[1]
+	s.agent(ending{"", "has not finished", 2}, "--approve", id, "Another.") // the verdict is in the inbox by then
+	s.agent(ending{"", "approved already", 1}, "--deny", id)
 	s.follow(strings.ReplaceAll(parked.stdout, "paddock agent", "paddock agent --max-turns 3"), "paddock agent").wantParts(t, ending{"", "a higher --max-turns", 1})
 	done := s.agent(ending{"fast\ntext\n\nChanged files:\nA out.txt\n", "", 0}, "--max-turns", "9")
 	s.follow(strings.Replace(done.stdout, ":PATH", ":out.txt", 1), "paddock sandbox cp").wantParts(t, ending{})

@@ -154,7 +154,8 @@ func (s *Server) assemble(ctx context.Context) error {
 	}
 	s.closers = append(s.closers, scripts)
 	agents, err := tasks.Open(ctx, st, tasks.Config{
-		Inbox: approvals, Audit: log, Replica: s.self, Logger: c.Logger, Secrets: vault.For, Servers: scripts.Servers, GuestPath: c.Runs.GuestPath,
+		Inbox: approvals, Audit: log, Replica: s.self, Logger: c.Logger, Secrets: vault.For, Servers: scripts.Servers,
+		GuestPath: c.Runs.GuestPath, ScriptLimits: scripts.Limits(),
 	})
 	if err != nil {
 		return err

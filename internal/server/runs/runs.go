@@ -158,3 +158,6 @@ func (s *Service) tend() {
 		}
 	}
 }
+
+// Limits returns those that differ from the defaults for every script on the server.
+func (s *Service) Limits() script.Limits { return s.config.Limits }

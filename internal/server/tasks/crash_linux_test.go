@@ -114,3 +114,14 @@ func TestReplicasShareATask(t *testing.T) {
 	want(t, "the listing", items[api.Task](b, "/v1/tasks")[0].Status, "completed")
 	servertest.Call[any](t, b.Client, "DELETE /v1/tasks/job", nil)
 }
+
+func TestAKilledServerKeepsAFollowUp(t *testing.T) {
+	t.Parallel()
+	r := turns(t, modeltest.Say("first"), modeltest.Say("second"))
+	r.call("completed", create, task())
+	open(t, r.agent, resume, api.TaskResume{Prompt: "More."}).until("start")
+	r.Kill() // as a rule, before the journal has the prompt
+	r.Restart(t)
+	done := r.call("completed", resume, nil)
+	want(t, "the task", []string{done.Prompt, done.Answer}, []string{"More.", "second"})
+}

@@ -74,6 +74,7 @@ func (r *run) start(ctx context.Context, sandboxID string) error {
 	t := &r.rec.Task
 	if r.prompt != "" && t.Status == api.TaskCompleted {
 		*t = api.Task{ID: t.ID, Name: t.Name, Created: t.Created, Prompt: r.prompt}
+		r.rec.setup.Prompt = r.prompt // until the journal has it
 	}
 	t.Status, t.Sandbox, t.Error = api.TaskUnfinished, sandboxID, nil
 	err := r.c.Audit.Record(r.request.Caller, "task.start", t.ID, map[string]any{"name": t.Name, "sandbox": sandboxID, "model": r.rec.setup.Model, "tools": r.rec.setup.Tools})

@@ -95,7 +95,7 @@ func (r *run) compose(ctx context.Context, model agent.Model) (task agent.Task, 
 			task.Capabilities = append(task.Capabilities, capability())
 		}
 	}
-	code := agent.CodeModeConfig{GuestPath: r.c.GuestPath}
+	code := agent.CodeModeConfig{GuestPath: r.c.GuestPath, Limits: r.c.ScriptLimits}
 	if setup.Tools != "" {
 		servers, err := r.c.Servers(rec.tenant)
 		if err != nil {

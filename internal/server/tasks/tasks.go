@@ -16,17 +16,19 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/server/inbox"
 	"github.com/paddock-sandbox/paddock/internal/server/replica"
 	"github.com/paddock-sandbox/paddock/internal/server/state"
+	"github.com/paddock-sandbox/paddock/script"
 )
 
 // Config is what the rest of the server gives the service.
 type Config struct {
-	Inbox     *inbox.Inbox
-	Audit     *audit.Log
-	Replica   *replica.Self
-	Logger    *slog.Logger
-	Secrets   func(ctx context.Context, tenant string) (egress.Secrets, error)
-	Servers   func(tenant string) (*toolbox.Box, error)
-	GuestPath string
+	Inbox        *inbox.Inbox
+	Audit        *audit.Log
+	Replica      *replica.Self
+	Logger       *slog.Logger
+	Secrets      func(ctx context.Context, tenant string) (egress.Secrets, error)
+	Servers      func(tenant string) (*toolbox.Box, error)
+	GuestPath    string
+	ScriptLimits script.Limits
 }
 
 // Service is safe for concurrent use.

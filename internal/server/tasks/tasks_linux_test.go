@@ -179,3 +179,11 @@ func TestARunIsAloneAndCanBeEnded(t *testing.T) {
 	contains(t, s.until("end").Task.Error, "the task was deleted")
 	want(t, "what is left", len(items[any](r, "/v1/tasks"))+len(items[any](r, "/v1/sandboxes")), 0)
 }
+
+func TestAScriptHasTheServersLimits(t *testing.T) {
+	t.Parallel()
+	r := turns(t, modeltest.Use("execute", object{"code": `for (let i = 0; i < 40; i++) await sandbox.read_file("x".repeat(1e6)).catch(() => {})`}), modeltest.Say("done"))
+	n := task()
+	n.Capabilities = []string{"filesystem", "code"}
+	contains(t, open(t, r.agent, create, n).until("result").Output.Text, "limit of 33554432 bytes")
+}
