@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"os"
 	"strings"
 
@@ -11,6 +12,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/agent"
 	"github.com/paddock-sandbox/paddock/internal/api"
+	"github.com/paddock-sandbox/paddock/internal/client"
 	"github.com/paddock-sandbox/paddock/internal/models"
 )
 
@@ -46,6 +48,11 @@ func (o *modelOptions) open() (agent.Model, error) {
 		return nil, fmt.Errorf("the provider %s needs a key in %s, or a server of your own in --base-url", provider.Name, provider.KeyVariable)
 	}
 	c.HTTPClient = new(http.Client) // which heeds HTTPS_PROXY
+	if base, err := url.Parse(c.BaseURL); err == nil && base.Scheme == "http" && base.Host != "" && c.APIKey != "" {
+		if c.HTTPClient.Transport, err = client.Transport(base, allowHTTP()); err != nil {
+			return nil, fmt.Errorf("--base-url: %w: unset %s, use https, or set PADDOCK_ALLOW_HTTP=1 if you trust the network", err, provider.KeyVariable)
+		}
+	}
 	return models.New(c)
 }
 

@@ -72,12 +72,15 @@ func notOnServer(cmd *cobra.Command, why string) *cobra.Command {
 	return cmd
 }
 
+// allowHTTP reports whether the user lets a key cross a network in clear.
+func allowHTTP() bool { return os.Getenv("PADDOCK_ALLOW_HTTP") == "1" }
+
 func connect(url string) (remote, error) {
 	key := strings.TrimSpace(os.Getenv("PADDOCK_API_KEY"))
 	if key == "" || strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' || r >= unicode.MaxASCII }) {
 		return remote{}, errors.New("a server needs a key in PADDOCK_API_KEY")
 	}
-	c, err := client.New(url, key, os.Getenv("PADDOCK_ALLOW_HTTP") == "1")
+	c, err := client.New(url, key, allowHTTP())
 	if errors.Is(err, client.ErrCleartext) {
 		return remote{}, fmt.Errorf("%w: use https, or set PADDOCK_ALLOW_HTTP=1 if you trust the network", err)
 	} else if err != nil {

@@ -41,6 +41,18 @@ func New(address, key string, cleartext bool) (*Client, error) {
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || u.User != nil || strings.ContainsAny(address, "?#") {
 		return nil, errors.New("give a URL such as https://paddock.example.com, with no user, password or query")
 	}
+	transport, err := Transport(u, cleartext)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{strings.TrimRight(u.String(), "/"), key, &http.Client{
+		Transport:     transport,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}, nil
+}
+
+// Transport is for requests to u that carry a key. Unless cleartext is set, http reaches only loopback.
+func Transport(u *url.URL, cleartext bool) (*http.Transport, error) {
 	dialer := &net.Dialer{Timeout: 30 * time.Second}
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, DialContext: dialer.DialContext, TLSHandshakeTimeout: 30 * time.Second, IdleConnTimeout: 20 * time.Second}
 	if u.Scheme == "http" && !cleartext {
@@ -49,10 +61,7 @@ func New(address, key string, cleartext bool) (*Client, error) {
 		}
 		transport.Proxy, dialer.Control = nil, onlyLoopback
 	}
-	return &Client{strings.TrimRight(u.String(), "/"), key, &http.Client{
-		Transport:     transport,
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}}, nil
+	return transport, nil
 }
 
 // onlyLoopback does not take a resolver's word for what localhost is.
