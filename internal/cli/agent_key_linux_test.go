@@ -1,53 +1,17 @@
 package cli_test
 
 import (
-	"bytes"
 	"encoding/json"
-	"io"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/paddock-sandbox/paddock/internal/testkit"
 	"github.com/paddock-sandbox/paddock/internal/testkit/localtest"
 	"github.com/paddock-sandbox/paddock/internal/testkit/modeltest"
 )
-
-// holds reads only the data of a file, which may be a sparse disk image.
-func holds(path, text string) bool {
-	f, err := os.Open(path)
-	if err != nil {
-		return false
-	}
-	defer f.Close()
-	for end := int64(0); ; {
-		start, err := f.Seek(end, unix.SEEK_DATA)
-		if err == nil {
-			end, err = f.Seek(start, unix.SEEK_HOLE)
-		}
-		if err != nil {
-			return false
-		}
-		if data, _ := io.ReadAll(io.NewSectionReader(f, start, end-start)); bytes.Contains(data, []byte(text)) {
-			return true
-		}
-	}
-}
-
-func filesWith(text, dir string) (found []string) {
-	_ = filepath.WalkDir(dir, func(path string, d fs.DirEntry, err error) error {
-		if err == nil && d.Type().IsRegular() && holds(path, text) {
-			found = append(found, path)
-		}
-		return nil
-	})
-	return found
-}
 
 // Each search must find a decoy that looks like the key, and so could have found the key.
 func TestTheModelsKeyStaysOutside(t *testing.T) {
@@ -85,7 +49,7 @@ func TestTheModelsKeyStaysOutside(t *testing.T) {
 	}
 
 	for _, dir := range []string{filepath.Join(s.dir, "store", "tasks"), s.dir, localtest.Config(t).Dir} {
-		if found := filesWith(modeltest.Key, dir); len(found) > 0 || len(filesWith(prefix+"File", dir)) == 0 {
+		if found := testkit.FilesWith(dir, modeltest.Key); len(found) > 0 || len(testkit.FilesWith(dir, prefix+"File")) == 0 {
 			t.Errorf("in %s the key is in %q, or the decoy is nowhere", dir, found)
 		}
 	}

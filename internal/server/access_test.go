@@ -3,30 +3,17 @@ package server_test
 import (
 	"bytes"
 	"io"
-	"io/fs"
 	"net/http"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/paddock-sandbox/paddock/internal/api"
 	"github.com/paddock-sandbox/paddock/internal/server/servertest"
+	"github.com/paddock-sandbox/paddock/internal/testkit"
 )
 
-// stored reports whether any file of a server's own, up to 64 MiB, holds text.
-func stored(t *testing.T, s *servertest.Server, text string) (found bool) {
-	t.Helper()
-	_ = filepath.WalkDir(s.Home, func(path string, d fs.DirEntry, err error) error {
-		if info, _ := os.Lstat(path); err == nil && info != nil && info.Mode().IsRegular() && info.Size() < 64<<20 {
-			data, _ := os.ReadFile(path)
-			found = found || bytes.Contains(data, []byte(text))
-		}
-		return nil
-	})
-	return found
-}
+func stored(s *servertest.Server, text string) bool { return testkit.FilesWith(s.Home, text) != nil }
 
 func TestFirstKey(t *testing.T) {
 	t.Parallel()
@@ -36,8 +23,8 @@ func TestFirstKey(t *testing.T) {
 	want(t, "the first key", [2]string{me.Tenant, string(me.Role)}, [2]string{"default", "operator"})
 	agent := first.As(t, api.Agent)
 	first.Refused(t, api.Conflict, "last operator", "DELETE /v1/keys/"+me.ID, nil)
-	want(t, "a tenant's name is stored", stored(t, s, "default"), true)
-	want(t, "a key is stored or logged", stored(t, s, first.Key) || stored(t, s, agent.Key) || strings.Contains(s.Log(), first.Key), false)
+	want(t, "a tenant's name is stored", stored(s, "default"), true)
+	want(t, "a key is stored or logged", stored(s, first.Key) || stored(s, agent.Key) || strings.Contains(s.Log(), first.Key), false)
 
 	binary, _ := servertest.Binary(t)
 	second := exec.Command(binary, "serve", "--listen", "127.0.0.1:0")

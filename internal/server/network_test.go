@@ -67,7 +67,7 @@ func TestSecretsFollowTheirOwner(t *testing.T) {
 	}
 	set("fourth-zqxv-0b8d", "api.example")
 	want(t, "the token once it is back", sent("api.example"), "fourth-zqxv-0b8d")
-	want(t, "a value is stored or logged", stored(t, s, "-zqxv-") || strings.Contains(s.Log(), "-zqxv-"), false)
+	want(t, "a value is stored or logged", stored(s, "-zqxv-") || strings.Contains(s.Log(), "-zqxv-"), false)
 
 	servertest.Call[any](t, agent, "PUT "+box+"/policy", api.NewPolicy{Policy: api.JSON(`"allow-all"`)})
 	want(t, "a host within the ceiling", sent("other.example"), "")

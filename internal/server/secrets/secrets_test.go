@@ -6,7 +6,6 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
-	"io/fs"
 	"net/http"
 	"os"
 	"os/exec"
@@ -41,9 +40,11 @@ func secret(suffix string, domains ...string) api.NewSecret {
 	return api.NewSecret{Value: value + suffix, Domains: domains}
 }
 
+var spellings = []string{value, hex.EncodeToString([]byte(value)), base64.StdEncoding.EncodeToString([]byte(value))}
+
 func wantHidden(t *testing.T, place string, data []byte) {
 	t.Helper()
-	for _, spelling := range []string{value, hex.EncodeToString([]byte(value)), base64.StdEncoding.EncodeToString([]byte(value))} {
+	for _, spelling := range spellings {
 		if bytes.Contains(data, []byte(spelling)) {
 			t.Errorf("%s holds %s", place, spelling)
 		}
@@ -187,16 +188,8 @@ func TestASecretReachesOnlyItsDomain(t *testing.T) {
 	want(t, s.Client, "PUT /v1/secrets/KEY", secret("4", "api.test"), 200, "")
 
 	s.Kill()
-	names := false
-	if err := filepath.WalkDir(s.Home, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.Type().IsRegular() {
-			data, _ := os.ReadFile(path)
-			names = names || bytes.Contains(data, []byte(`["other.test"]`))
-			wantHidden(t, path, data)
-		}
-		return nil // the sandbox's own folders may be closed to this user
-	}); err != nil || !names {
-		t.Errorf("the database was not among the files: %v", err)
+	if found := testkit.FilesWith(s.Home, spellings...); found != nil || testkit.FilesWith(s.Home, `["other.test"]`) == nil {
+		t.Errorf("the value is in %q, or the database was not among the files", found)
 	}
 	s.Restart(t)
 	if all := servertest.Call[api.List[api.AuditRecord]](t, s.Client, "GET /v1/audit?action=secret.set", nil).Items; len(all) != 4 {

@@ -1,14 +1,12 @@
 package tasks_test
 
 import (
-	"io/fs"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/paddock-sandbox/paddock/internal/api"
 	"github.com/paddock-sandbox/paddock/internal/server/servertest"
+	"github.com/paddock-sandbox/paddock/internal/testkit"
 	"github.com/paddock-sandbox/paddock/internal/testkit/modeltest"
 )
 
@@ -51,16 +49,9 @@ func TestTheKeyGoesOnlyToTheModel(t *testing.T) {
 	}
 	r.Stop()
 	all := text(shown) + r.Log()
-	_ = filepath.WalkDir(r.Home, func(path string, _ fs.DirEntry, _ error) error {
-		if info, err := os.Lstat(path); err == nil && info.Mode().IsRegular() && info.Size() < 64<<20 {
-			data, _ := os.ReadFile(path)
-			all += string(data)
-		}
-		return nil
-	})
-	contains(t, all, `"reply":{"role":"assistant"`) // The journals are among it.
+	want(t, "the search finds the journals", testkit.FilesWith(r.Home, `"reply":{"role":"assistant"`) != nil, true)
 	for _, key := range []string{modeltest.Key, wrong, own} {
-		want(t, key+" is somewhere", strings.Contains(all, key), false)
+		want(t, key+" is somewhere", strings.Contains(all, key) || testkit.FilesWith(r.Home, key) != nil, false)
 	}
 }
 
