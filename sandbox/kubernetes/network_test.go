@@ -5,9 +5,11 @@ package kubernetes
 import (
 	_ "embed"
 	"fmt"
+	"net"
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/paddock-sandbox/paddock/egress"
@@ -43,8 +45,20 @@ func TestNothingPassesBetweenAPodAndItsCluster(t *testing.T) {
 	s.checkNothingPasses(s.backend(Config{}))
 }
 
+// nodeListener is held by the test that listens on the node, which all tests share.
+var nodeListener sync.Mutex
+
 func (s *space) checkNothingPasses(b *Backend) {
 	t := s.t
+	nodeListener.Lock()
+	defer nodeListener.Unlock()
+	defer func() {
+		must(t, s.call(http.MethodDelete, "pods/node", nil, new(object)))
+		s.eventually("the node's port is free", func() bool {
+			l, err := net.Listen("tcp", rig.NodeIP+":7000")
+			return err == nil && l.Close() == nil
+		})
+	}()
 	for _, name := range []string{"neighbour", "node", "plain"} {
 		s.post("pods", object{"metadata": object{"name": name}, "spec": object{
 			"hostNetwork": name == "node", "terminationGracePeriodSeconds": 0,
