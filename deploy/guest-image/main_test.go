@@ -23,6 +23,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/internal/container"
 	"github.com/paddock-sandbox/paddock/internal/guestimage"
+	"github.com/paddock-sandbox/paddock/internal/testkit"
 	"github.com/paddock-sandbox/paddock/internal/testkit/rig"
 )
 
@@ -71,6 +72,7 @@ func TestArchive(t *testing.T) {
 }
 
 func TestPush(t *testing.T) {
+	testkit.Slow(t) // it compiles for a second processor
 	t.Parallel()
 	server := httptest.NewServer(registry.New(registry.Logger(log.New(io.Discard, "", 0))))
 	defer server.Close()

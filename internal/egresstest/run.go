@@ -27,6 +27,8 @@ type Options struct {
 	NoSystemLayer bool
 	// Interfaces are those that a sandbox has beside lo, all of which must be down.
 	Interfaces []string
+	// SlowChannel says that a gigabyte takes minutes, so that only a thorough run sends as much.
+	SlowChannel bool
 	// Elsewhere is set for a back end that enforces the policy itself. It is called for each
 	// sandbox, with the operator's side of a firewall (Resolve, UpstreamCAs, Lookup and Dial),
 	// and returns the back end whose far side has that. No audit records are expected then.

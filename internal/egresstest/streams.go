@@ -13,6 +13,7 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/paddock-sandbox/paddock/internal/egress/testserver"
+	"github.com/paddock-sandbox/paddock/internal/testkit"
 	"github.com/paddock-sandbox/paddock/sandbox"
 )
 
@@ -93,7 +94,11 @@ func liveHeap() uint64 {
 }
 
 func gigabyte(t *testing.T, backend target) {
-	const size, slack = 1 << 30, 16 << 20
+	const slack = 16 << 20
+	size := 1 << 30
+	if backend.SlowChannel && !testkit.Thorough() {
+		size = 3 * slack
+	}
 	var watch heapWatch
 	b := openWith(t, backend, injecting, Hosts{"api.test": testserver.HTTPS(t, authorized(func(w http.ResponseWriter, r *http.Request) {
 		n, _ := io.Copy(&watch, r.Body)

@@ -33,6 +33,17 @@ func NeedLinux(t testing.TB) {
 	Need(t, runtime.GOOS == "linux", "Linux")
 }
 
+// Thorough reports whether the user has asked for the tests that take minutes.
+func Thorough() bool { return os.Getenv("PADDOCK_TEST_SLOW") == "1" }
+
+// Slow skips a test unless the run is [Thorough].
+func Slow(t testing.TB) {
+	t.Helper()
+	if !Thorough() {
+		t.Skip("it is slow: set PADDOCK_TEST_SLOW=1")
+	}
+}
+
 var built struct {
 	sync.Mutex
 	dir    string

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/paddock-sandbox/paddock/internal/egresstest"
+	"github.com/paddock-sandbox/paddock/internal/testkit"
 	"github.com/paddock-sandbox/paddock/internal/testkit/localtest"
 	"github.com/paddock-sandbox/paddock/internal/testkit/rig"
 	"github.com/paddock-sandbox/paddock/sandbox"
@@ -27,7 +28,10 @@ func suite(t *testing.T, root bool) sandboxtest.Config {
 
 func TestBehaviour(t *testing.T) { sandboxtest.Run(t, suite(t, false)) }
 
-func TestBehaviourAsRoot(t *testing.T) { sandboxtest.Run(t, suite(t, true)) }
+func TestBehaviourAsRoot(t *testing.T) {
+	testkit.Slow(t)
+	sandboxtest.Run(t, suite(t, true))
+}
 
 func TestPortable(t *testing.T) {
 	forEachUser(t, func(t *testing.T, _ *docker.Backend, root bool) {
@@ -36,7 +40,7 @@ func TestPortable(t *testing.T) {
 }
 
 func TestFirewall(t *testing.T) {
-	egresstest.Run(t, backend(t, docker.Config{}), egresstest.Options{Image: rig.Tools, Unprivileged: true, NoSystemLayer: true})
+	egresstest.Run(t, backend(t, docker.Config{}), egresstest.Options{Image: rig.Tools, Unprivileged: true, NoSystemLayer: true, SlowChannel: true})
 }
 
 var open = localtest.OpenOn

@@ -5,7 +5,6 @@ package kubernetes
 import (
 	"fmt"
 	"net/http"
-	"os"
 	"testing"
 
 	"github.com/paddock-sandbox/paddock/internal/container"
@@ -23,8 +22,8 @@ func (s *space) class(handler string) string {
 }
 
 func onGVisor(t *testing.T, c Config) (*space, *Backend) {
-	s := newSpace(t)
 	rig.NeedGVisor(t)
+	s := newSpace(t)
 	c.RuntimeClass = s.class("runsc")
 	return s, s.backend(c)
 }
@@ -83,8 +82,8 @@ func TestGVisorNothingPasses(t *testing.T) {
 
 func TestGVisorWithoutItsOption(t *testing.T) {
 	t.Parallel()
-	s := newSpace(t)
 	rig.NeedGVisor(t)
+	s := newSpace(t)
 	b := s.backend(Config{RuntimeClass: s.class("runsc-default")})
 	_, err := sandbox.Open(t.Context(), b, sandbox.Config{})
 	failsSaying(t, err, "the firewall could not be installed", "net-raw")
@@ -97,17 +96,10 @@ func TestGVisorWithoutItsOption(t *testing.T) {
 	failsSaying(t, skipped.explain(), "the guest failed", "not sealed")
 }
 
-func slowOnGVisor(t *testing.T) *Backend {
-	if os.Getenv("PADDOCK_TEST_SLOW") == "" {
-		t.Skip("it takes minutes: set PADDOCK_TEST_SLOW=1")
-	}
-	_, b := onGVisor(t, Config{})
-	return b
-}
-
 func TestGVisorBehaviour(t *testing.T) {
 	t.Parallel()
-	c := suiteConfig(slowOnGVisor(t))
+	_, b := onGVisor(t, Config{})
+	c := suiteConfig(b)
 	const hog = "a hog ends the pod: see TestGVisor"
 	c.Skip["Limits/Memory"], c.Skip["Interpreters/Memory"] = hog, hog
 	c.Skip["Limits/CPU"] = "only the node can measure this"
@@ -115,7 +107,8 @@ func TestGVisorBehaviour(t *testing.T) {
 }
 
 func TestGVisorFirewall(t *testing.T) {
-	egresstest.Run(t, slowOnGVisor(t), egresstest.Options{
+	_, b := onGVisor(t, Config{})
+	egresstest.Run(t, b, egresstest.Options{
 		Image: rig.Tools, Unprivileged: true, NoSystemLayer: true, Skip: map[string]string{"Gigabyte": "it is slow through the relay"},
 	})
 }

@@ -3,7 +3,6 @@
 package kubernetes
 
 import (
-	"os"
 	"testing"
 
 	"github.com/paddock-sandbox/paddock/internal/egresstest"
@@ -32,9 +31,6 @@ func TestPortable(t *testing.T) {
 
 // It measures the heap, and so runs alone. Some of its pods are warm, and some are not.
 func TestFirewall(t *testing.T) {
-	options := egresstest.Options{Image: rig.Tools, Unprivileged: true, NoSystemLayer: true, Interfaces: []string{"eth0"}}
-	if os.Getenv("PADDOCK_TEST_SLOW") == "" {
-		options.Skip = map[string]string{"Gigabyte": "it is slow through an API server: set PADDOCK_TEST_SLOW=1"}
-	}
+	options := egresstest.Options{Image: rig.Tools, Unprivileged: true, NoSystemLayer: true, SlowChannel: true, Interfaces: []string{"eth0"}}
 	egresstest.Run(t, newSpace(t).backend(Config{Warm: 2}), options)
 }

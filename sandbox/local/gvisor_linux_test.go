@@ -27,6 +27,7 @@ import (
 )
 
 func TestGVisorSuite(t *testing.T) {
+	testkit.Slow(t) // TestGVisorAsOrdinaryUsers always runs a part
 	sandboxtest.Run(t, sandboxtest.Config{Backend: localtest.GVisor(t), GVisor: true})
 }
 
@@ -204,14 +205,16 @@ func TestGVisorTooOld(t *testing.T) {
 }
 
 func TestGVisorAsOrdinaryUsers(t *testing.T) {
-	const tests = "^TestGVisor(IsTheKernel|Firewall|UsersAndInstalls|Leftovers)$|" +
-		"^TestGVisorSuite$/./^(Memory|ForkStorm|Pause|Terminal|CancelEndsTheTree|NamedKeepsFiles)$"
+	tests, ranges := "^TestGVisor(IsTheKernel|Firewall)$|^TestGVisorSuite$/./^(Memory|Pause|Terminal|CancelEndsTheTree|NamedKeepsFiles)$", []bool{true}
+	if testkit.Thorough() {
+		tests, ranges = tests+"|^TestGVisor(UsersAndInstalls|Leftovers)$|^TestGVisorSuite$/./^ForkStorm$", []bool{false, true}
+	}
 	_, err := exec.LookPath("newuidmap")
 	testkit.Need(t, err == nil, "newuidmap")
-	for _, hasRange := range []bool{false, true} {
+	for _, hasRange := range ranges {
 		cmd := rerun(t, asUser, tests)
 		must(t, exec.Command("install", "-m755", localtest.Runsc(t), filepath.Join(cmd.Dir, "runsc")).Run())
-		cmd.Env = append(cmd.Env, "PADDOCK_TEST_RUNSC="+filepath.Join(cmd.Dir, "runsc"), "RANGE=", "GROUPS_GIVEN=", "PADDOCK_CGROUP=")
+		cmd.Env = append(cmd.Env, "PADDOCK_TEST_RUNSC="+filepath.Join(cmd.Dir, "runsc"), "PADDOCK_TEST_SLOW=1", "RANGE=", "GROUPS_GIVEN=", "PADDOCK_CGROUP=")
 		want := []string{"--- PASS: TestGVisorIsTheKernel", "--- PASS: TestGVisorSuite/Processes/Pause"}
 		if hasRange {
 			cmd.Env = append(cmd.Env, "RANGE=tester:1000000000:65536\n", "GROUPS_GIVEN="+strings.Join(childGroups(t), " "))

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/paddock-sandbox/paddock/internal/testkit"
 	"github.com/paddock-sandbox/paddock/internal/testkit/localtest"
 	"github.com/paddock-sandbox/paddock/internal/testkit/vmtest"
 	"github.com/paddock-sandbox/paddock/sandbox"
@@ -14,9 +15,6 @@ import (
 
 // TestOnDebiansKernel runs a part of these tests on Linux 6.1 with only cgroup v2.
 func TestOnDebiansKernel(t *testing.T) {
-	if os.Getenv("PADDOCK_TEST_VM") == "" {
-		t.Skip("it takes minutes: set PADDOCK_TEST_VM=1")
-	}
 	limited := []string{
 		"TestSuite/Limits/Memory", "TestSuite/Limits/CPU", "TestSuite/Limits/ForkStorm", "TestSuite/Limits/Disk",
 		"TestSuite/Processes/Pause", "TestSuite/Commands/CancelEndsTheTree", "TestSuite/Lifecycle/NamedKeepsFiles",
@@ -30,6 +28,10 @@ func TestOnDebiansKernel(t *testing.T) {
 		{vmtest.Root, "", append([]string{"TestIsolationBySeccomp"}, limited...)},
 		{vmtest.Delegated, "", limited},
 		{vmtest.Ordinary, "memory cpus processes", []string{"TestSuite/Processes/Pause"}},
+	}
+	if !testkit.Thorough() {
+		runs = runs[1:2]
+		runs[0].tests = []string{"TestSuite/Limits/Memory", "TestSuite/Limits/ForkStorm", "TestSuite/Processes/Pause"}
 	}
 	self, err := os.Executable()
 	must(t, err)

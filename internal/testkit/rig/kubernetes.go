@@ -35,6 +35,7 @@ func Kubernetes(t testing.TB) *Cluster {
 // manual says, and runsc-default, which has no options.
 func NeedGVisor(t testing.TB) {
 	t.Helper()
+	testkit.Slow(t)
 	testkit.Need(t, exists(cache("gvisor/containerd-shim-runsc-v1")), "gVisor's shim (internal/testkit/rig/install-gvisor)")
 }
 
