@@ -94,7 +94,7 @@ func install(t *testing.T) string {
 	})
 	rig.Run(t, "helm", "install", "paddock", "helm/paddock", "--namespace=servers", "--wait", "--timeout=3m",
 		"--set=image="+serverImage+",database.secret=paddock,keys.secret=paddock,apiKey.secret=paddock,store.secret=store",
-		"--set=sandboxes.guestImage="+rig.Guest+",sandboxes.image="+rig.Busybox+",sandboxes.warm=1,resources.requests.cpu=10m",
+		"--set=sandboxes.guestImage="+rig.Guest+",sandboxes.image="+rig.Busybox+",sandboxes.warm=1",
 		`--set=sandboxes.nodeSelector.kubernetes\.io/hostname=rig,sandboxes.tolerations={a=b:NoSchedule},sandboxes.pullSecrets={registry},sandboxes.scheduleTimeout=1m`,
 		"--set-literal=store.url="+bucket.URL("snapshots"))
 	return apiKey

@@ -81,6 +81,8 @@ func TestSoakLeaksNothing(t *testing.T) {
 	runs := 100_000
 	if testing.Short() || raceDetector {
 		runs = 5000
+	} else if !testkit.Thorough() {
+		runs = 20_000
 	}
 	config := script.Config{MaxWorkers: 6, GuestPath: testkit.Build(t, "cmd/paddock-guest")}
 	fds, goroutines := descriptors(t), runtime.NumGoroutine()

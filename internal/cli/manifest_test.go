@@ -43,12 +43,12 @@ func privateRepository(t *testing.T, password string) (host string) {
 
 func TestManifestOfEveryKind(t *testing.T) {
 	s := newSandboxShell(t)
-	s3, azure, gcs := blobtest.S3(t), blobtest.Azure(t), blobtest.GCS(t)
-	for name, bucket := range map[string]*blobtest.Bucket{"s3": s3, "azure": azure, "gcs": gcs} {
-		bucket.Put(t, "in/object", []byte(name+"\n"))
-	}
+	s3, azure := blobtest.S3(t), blobtest.Azure(t)
+	s3.Put(t, "in/object", []byte("s3\n"))
+	azure.Put(t, "in/object", []byte("azure\n"))
+	s3.Put(t, "gcs/in/object", []byte("gcs\n")) // with an HMAC key, GCS speaks S3's protocol
 	const password = "git-password"
-	credentials := []string{password, s3.Source.Secret, azure.Source.Secret, "gcs-token"}
+	credentials := []string{password, s3.Source.Secret, azure.Source.Secret}
 	store := t.TempDir()
 	s.env = append(append(s.env, s3.Env...), "R2_KEY="+s3.Source.Secret, "PADDOCK_STORE="+store, "HOME="+s.dir)
 	if err := os.MkdirAll(filepath.Join(s.dir, "conf/tools"), 0o700); err != nil {
@@ -62,8 +62,8 @@ func TestManifestOfEveryKind(t *testing.T) {
   s3: {type: s3_mount, bucket: test-bucket, endpoint_url: %q, prefix: in}
   r2: {type: r2_mount, account_id: a, bucket: test-bucket, custom_domain: %[3]q, prefix: in/object, access_key_id: %q, secret_access_key: "${secret:R2_KEY}"}
   azure: {type: azure_blob_mount, account: testaccount, container: test-bucket, endpoint: %q, account_key: %q}
-  gcs: {type: gcs_mount, bucket: test-bucket, endpoint_url: %q, access_token: gcs-token, ephemeral: false}
-setup: [cat s3/object >made]`, password, privateRepository(t, password), s3.Source.Endpoint, s3.Source.KeyID, azure.Source.Endpoint, azure.Source.Secret, gcs.Source.Endpoint))
+  gcs: {type: gcs_mount, bucket: test-bucket, endpoint_url: %[3]q, prefix: gcs, access_id: %[4]q, secret_access_key: "${secret:R2_KEY}", ephemeral: false}
+setup: [cat s3/object >made]`, password, privateRepository(t, password), s3.Source.Endpoint, s3.Source.KeyID, azure.Source.Endpoint, azure.Source.Secret))
 
 	succeed := func(args ...string) ending {
 		t.Helper()

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"unicode/utf16"
@@ -51,8 +52,11 @@ func (s shell) run(stdin string, args ...string) ending {
 	if err := cmd.Run(); cmd.ProcessState == nil {
 		s.t.Fatal(err)
 	}
-	return ending{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
+	return ending{stdout.String(), slowStep.ReplaceAllString(stderr.String(), ""), cmd.ProcessState.ExitCode()}
 }
+
+// slowStep matches the lines of progress, which only a busy machine shows.
+var slowStep = regexp.MustCompile(`(?m)^paddock: ((unpacking|checking) the snapshot|restoring the workspace|saving the|fetching |setup: ).*\n`)
 
 func inUTF16(text string) string {
 	var out []byte

@@ -30,7 +30,11 @@ func TestAsAnOrdinaryUser(t *testing.T) {
 }
 
 func TestAsAUserWithARangeAndCgroups(t *testing.T) {
-	cmd := rerun(t, asUser, userTests)
+	tests := userTests
+	if !testkit.Thorough() { // those for which ids and cgroups matter most
+		tests = "^Test(Isolation.*|InstallWithDpkg|Image.*|LeftoversOfAKilledOwner)$|^TestSuite$/^(Limits|Isolation|Lifecycle|Snapshots)$"
+	}
+	cmd := rerun(t, asUser, tests)
 	_, err := exec.LookPath("newuidmap")
 	testkit.Need(t, err == nil, "newuidmap")
 	groups := childGroups(t)

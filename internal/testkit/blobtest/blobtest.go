@@ -130,6 +130,7 @@ func Azure(t testing.TB) *Bucket {
 // GCS starts fake-gcs-server, an emulator that checks no credentials.
 func GCS(t testing.TB) *Bucket {
 	t.Helper()
+	testkit.Slow(t) // it has to be compiled
 	_, err := exec.LookPath("fake-gcs-server")
 	testkit.Need(t, err == nil, "fake-gcs-server on PATH (go install github.com/fsouza/fake-gcs-server@v1.56.1)")
 	endpoint := start(t, "/storage/v1/b", func(port string) *exec.Cmd {
