@@ -103,8 +103,10 @@ func (b *bench) round(f *figures, copies int, pack, unpack func()) {
 	}
 	sb := open(sandbox.Config{Name: "source"})
 	run(sb, sandbox.Command{Args: []string{"tar", "-x"}, Stdin: tarball(b.tree, copies)})
-	run(sb, sandbox.Shell("sync -f .; sleep 0.1"))
+	run(sb, sandbox.Shell("sync -f ."))
 	b.shell("sync")
+	// Some machines drop idle files from their cache, which would slow only the large tree.
+	run(sb, sandbox.Shell("find . -type f -exec cat {} + >/dev/null; sleep 0.1"))
 	resetPeak()
 
 	var info snapshot.Info
