@@ -80,7 +80,7 @@ setup: [cat s3/object >made]`, password, privateRepository(t, password), s3.Sour
 		}
 	}
 	create := []string{"exec", "-q", "--name", "every-kind", "--manifest", "conf/local.yaml", "--manifest", "remote.yaml"}
-	if got := s.run("", append(create, "true")...); got.status != 125 || !strings.Contains(got.stderr, `entry "r2" (r2_mount): secret_access_key: the secret R2_KEY: give it with --secret R2_KEY`) {
+	if got := s.run("", append(create, "true")...); got.status != 125 || !strings.Contains(got.stderr, `entry "gcs" (gcs_mount): secret_access_key: the secret R2_KEY: give it with --secret R2_KEY`) {
 		t.Errorf("without the secret: %+v", got)
 	}
 	wantWords(succeed(append(create, "--secret", "R2_KEY", "sh", "-c", "cat tools/tool one d/inline app/main.txt s3/object r2 azure/in/object gcs/in/object made; echo $MODE; git -C app status -sb")...),

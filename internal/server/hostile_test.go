@@ -123,14 +123,19 @@ func TestTheWrongDatabaseOrKeysLoseNothing(t *testing.T) {
 	s.Sh(t, box, "echo kept > f")
 	s.Stop()
 	without := func(name string, work func()) {
-		path := filepath.Join(s.Home, "server", name)
-		if err := os.Rename(path, path+".aside"); err != nil {
-			t.Fatal(err)
+		folder, aside := filepath.Join(s.Home, "server"), t.TempDir()
+		move := func(from, to string) {
+			paths, _ := filepath.Glob(filepath.Join(from, name+"*")) // SQLite may leave its log beside a database
+			for _, path := range paths {
+				if err := os.Rename(path, filepath.Join(to, filepath.Base(path))); err != nil {
+					t.Fatal(err)
+				}
+			}
 		}
+		move(folder, aside)
 		work()
-		if err := os.Rename(path+".aside", path); err != nil {
-			t.Fatal(err)
-		}
+		move(folder, t.TempDir())
+		move(aside, folder)
 	}
 	without("paddock.db", func() {
 		s.Restart(t)
