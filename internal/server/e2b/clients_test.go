@@ -3,7 +3,6 @@ package e2b_test
 import (
 	"bytes"
 	"fmt"
-	"io/fs"
 	"net/http"
 	"os"
 	"os/exec"
@@ -60,18 +59,10 @@ func wantNoCredential(t *testing.T, s *servertest.Server) {
 	if bytes.Contains([]byte(s.Log()), []byte(credential)) {
 		t.Error("the log has the credential")
 	}
-	read := 0
-	_ = filepath.WalkDir(s.Home, func(name string, d fs.DirEntry, err error) error {
-		if err != nil || d.Name() == "layers" || d.Name() == "sandboxes" {
-			return fs.SkipDir
-		} else if data, err := os.ReadFile(name); err == nil {
-			if read++; bytes.Contains(data, []byte(credential)) {
-				t.Errorf("%s has the credential", name)
-			}
-		}
-		return nil
-	})
-	if read == 0 {
-		t.Error("the server has no files")
+	for _, name := range testkit.FilesWith(s.Home, credential) {
+		t.Errorf("%s has the credential", name)
+	}
+	if testkit.FilesWith(s.Home, "SQLite format 3") == nil {
+		t.Error("the database was not among the files")
 	}
 }
