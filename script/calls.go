@@ -24,14 +24,17 @@ type callBook struct {
 // call has the Status that it would be reported with if the run ended now.
 type call struct {
 	Call
-	fn        Function
-	due       time.Duration // when it finished or interrupted, by the run's clock
-	delivered bool
-	payload   Value      // of its open interruption
-	reply     *Value     // to that, until the function starts
-	answers   []Answer   // to earlier ones
-	answered  bool       // in a ledger that is being read, between its Answer and its Start
-	before    CallStatus // what it was when it last started
+	fn         Function
+	due        time.Duration // when it finished or interrupted, by the run's clock
+	dueIn      int           // and in which round
+	origin     time.Time     // when that clock showed zero, as seen from the running function
+	delivered  bool
+	payload    Value      // of its open interruption
+	reply      *Value     // to that, until the function starts
+	answers    []Answer   // to earlier ones
+	answeredIn int        // the round of the last of those
+	answered   bool       // in a ledger that is being read, between its Answer and its Start
+	before     CallStatus // what it was when it last started
 }
 
 func (c *call) begin() { c.before, c.Status = c.Status, CallCanceled }
@@ -58,6 +61,7 @@ func (r *run) addReadings(readings []protocol.Reading) *Error {
 	for _, reading := range readings {
 		r.note(ledger.Entry{Kind: ledger.Reading, Index: reading.Count, Number: reading.Value})
 	}
+	r.readIn = r.round
 	return r.charge(entryCost * len(readings))
 }
 
@@ -128,11 +132,11 @@ func (r *run) startCalls(n int) ([]*call, *Error) {
 		if c.reply != nil {
 			r.note(ledger.Entry{Kind: ledger.Answer, Index: c.ID - 1, Data: c.reply.bytes()})
 			r.recorded += len(c.reply.bytes())
-			c.answers, c.reply = append(c.answers, Answer{c.payload, *c.reply}), nil
+			c.answers, c.reply, c.answeredIn = append(c.answers, Answer{c.payload, *c.reply}), nil, r.round
 		}
 		r.note(ledger.Entry{Kind: ledger.Start, Index: c.ID - 1})
 		c.begin()
-		c.Start = time.Since(r.began)
+		c.Start, c.origin = time.Since(r.began), r.origin
 	}
 	if err := r.persist(); err != nil {
 		for _, c := range started {
@@ -151,12 +155,12 @@ func (r *run) record(o *outcome) *Error {
 	if o.late {
 		return r.expired()
 	}
-	c, at := r.calls[o.id-1], o.at.Sub(r.origin)
+	c := r.calls[o.id-1]
+	at := o.at.Sub(c.origin)
 	if o.status == CallInterrupted {
 		r.note(ledger.Entry{Kind: ledger.Ask, Index: c.ID - 1, Number: at.Microseconds(), Data: o.value.bytes()})
-		c.Status, c.payload, c.Duration, c.due = CallInterrupted, o.value, o.duration, at
+		c.Status, c.payload, c.Duration, c.due, c.dueIn = CallInterrupted, o.value, o.duration, at, r.round
 		r.addOpen(c)
-		r.askedAnew = true
 		if r.runner.vault == nil {
 			return newError(CodeContinuation, nil, "%s interrupted the run, which cannot pause: Config.Continuations has no Keys", c.Function)
 		}

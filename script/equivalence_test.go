@@ -5,8 +5,11 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
+	"github.com/paddock-sandbox/paddock/internal/testkit"
 	"github.com/paddock-sandbox/paddock/script"
 	"github.com/paddock-sandbox/paddock/script/js"
 )
@@ -121,34 +124,44 @@ func play(t *testing.T, runner *script.Runner, source string, random *rand.Rand,
 }
 
 func TestPausingAnywhereChangesNothing(t *testing.T) {
+	const lanes = 12 // the programs mostly sleep
+	seeds := uint64(96)
+	if testkit.Thorough() {
+		seeds = 1200
+	}
 	eachKind(t, func(t *testing.T, config script.Config) {
+		config.Limits.Timeout = 3 * time.Minute
 		runner := newRunner(t, config)
-		for seed := range uint64(40) {
-			if config.Continuations.Store != nil {
-				seed += 1000
-			}
-			t.Run(fmt.Sprint(seed), func(t *testing.T) {
-				t.Parallel()
-				// A machine or a store that stalls for longer than the gap can turn any one
-				// race. A fault of replay shows at every gap.
-				var report string
-				for _, gap := range []int{60, 60, 400, 3000} {
-					w := &writer{Rand: rand.New(rand.NewPCG(seed, 0)), gap: gap}
-					source := w.program()
-					asks := map[string]int{fmt.Sprint("c", w.calls): 1}
-					for i := 1; i < w.calls; i++ {
-						asks[fmt.Sprint("c", i)] = max(0, w.IntN(5)-2)
-					}
-					plain, _ := play(t, runner, source, nil, nil)
-					paused, pauses := play(t, runner, source, rand.New(rand.NewPCG(seed, 1)), asks)
-					if plain == paused && (pauses > 0 || w.calls == 0) {
-						return
-					}
-					report = fmt.Sprintf("without pauses: %s\nwith pauses:    %s\n%v%s", plain, paused, asks, source)
-					t.Logf("they differ at a gap of %d ms", gap)
+		var first uint64
+		if config.Continuations.Store != nil {
+			first = 1000
+		}
+		var wg sync.WaitGroup
+		for lane := range uint64(lanes) {
+			wg.Go(func() {
+				for seed := first + lane; seed < first+seeds; seed += lanes {
+					t.Run(fmt.Sprint(seed), func(t *testing.T) {
+						patiently(t, 300*time.Millisecond, func(gap time.Duration) error { return compare(t, runner, seed, gap) })
+					})
 				}
-				t.Error(report)
 			})
 		}
+		wg.Wait()
 	})
+}
+
+// compare plays one program with and without pauses.
+func compare(t *testing.T, runner *script.Runner, seed uint64, gap time.Duration) error {
+	w := &writer{Rand: rand.New(rand.NewPCG(seed, 0)), gap: int(gap.Milliseconds())}
+	source := w.program()
+	asks := map[string]int{fmt.Sprint("c", w.calls): 1}
+	for i := 1; i < w.calls; i++ {
+		asks[fmt.Sprint("c", i)] = max(0, w.IntN(5)-2)
+	}
+	plain, _ := play(t, runner, source, nil, nil)
+	paused, pauses := play(t, runner, source, rand.New(rand.NewPCG(seed, 1)), asks)
+	if plain != paused || pauses == 0 && w.calls > 0 {
+		return fmt.Errorf("without pauses: %s\nwith %d pauses:  %s\n%v%s", plain, pauses, paused, asks, source)
+	}
+	return nil
 }

@@ -58,7 +58,10 @@ func (r *run) catchUp() *Error {
 				r.setClock(r.clock) // timers have as long left as at the pause
 				r.idleAt = r.clock
 			}
-			return err
+			if err != nil || ended {
+				return err
+			}
+			return r.rejoin()
 		}
 	}
 }

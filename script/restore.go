@@ -63,12 +63,12 @@ func (r *run) apply(e ledger.Entry) bool {
 		r.recorded += entryCost
 	case ledger.Reading:
 		r.start.Readings = append(r.start.Readings, protocol.Reading{Value: e.Number, Count: e.Index})
-		r.recorded += entryCost
+		r.recorded, r.readIn = r.recorded+entryCost, r.round
 		return e.Index > 0
 	case ledger.Clock:
 		r.clock = max(r.clock, at)
 	case ledger.Pause:
-		r.clock, r.start.SeenLogs, r.exact, r.askedAnew = at, e.Index, true, false
+		r.clock, r.start.SeenLogs, r.exact, r.round = at, e.Index, true, r.round+1
 	case ledger.Claim, ledger.Beat, ledger.Release:
 	case ledger.Value:
 		r.result.Value = trustedValue(e.Data)
@@ -98,11 +98,11 @@ func (r *run) applyToCall(c *call, e ledger.Entry, at time.Duration) bool {
 		c.begin()
 		return startable
 	case ledger.Ask:
-		c.Status, c.payload, c.due, r.askedAnew = CallInterrupted, trustedValue(e.Data), at, true
+		c.Status, c.payload, c.due, c.dueIn = CallInterrupted, trustedValue(e.Data), at, r.round
 		return was == CallCanceled
 	case ledger.Answer:
 		open := was == CallInterrupted && !c.answered
-		c.answers, c.answered = append(c.answers, Answer{c.payload, trustedValue(e.Data)}), true
+		c.answers, c.answered, c.answeredIn = append(c.answers, Answer{c.payload, trustedValue(e.Data)}), true, r.round
 		return open
 	case ledger.Deliver:
 		i := slices.Index(r.ready, c)

@@ -23,9 +23,11 @@ type schedule struct {
 	epoch  int64     // the same, in milliseconds since 1970
 	idleAt time.Duration
 
-	open      []int         // calls that wait for an answer
-	askedAt   time.Duration // when the first of them came that the program still wants, or never
-	askedAnew bool          // one came after the last pause
+	round   int           // pauses so far
+	readIn  int           // the round in which the program last read the clock
+	open    []int         // calls that wait for an answer
+	askedAt time.Duration // when the first of them came that the program still wants, or never
+	askedIn int           // the round in which the last of them came
 }
 
 func (s *schedule) setClock(elapsed time.Duration) {
@@ -36,7 +38,40 @@ func (s *schedule) setClock(elapsed time.Duration) {
 func (s *schedule) elapsed() time.Duration { return time.Since(s.origin) }
 
 func (s *schedule) addOpen(c *call) {
-	s.open, s.askedAt = append(s.open, c.ID-1), min(s.askedAt, c.due)
+	s.open, s.askedAt, s.askedIn = append(s.open, c.ID-1), min(s.askedAt, c.due), max(s.askedIn, c.dueIn)
+}
+
+// rejoin starts the calls of a resume. An answered call goes on from the time at
+// which it asked, which other branches may have passed before the pause. So the
+// run's clock and the program stand still until no running call is behind them.
+func (r *run) rejoin() *Error {
+	clock := r.elapsed()
+	var running []*call
+	for {
+		started, err := r.startCalls(min(len(r.queued), r.limits.InFlight-r.running))
+		if err != nil {
+			return err
+		}
+		now := time.Now()
+		for _, c := range started {
+			if c.origin = now.Add(-clock); len(c.answers) > 0 {
+				c.origin = now.Add(-min(c.due, clock))
+			}
+			go r.newInvocation(c).run()
+		}
+		running = slices.DeleteFunc(append(running, started...), func(c *call) bool { return c.Status != CallCanceled })
+		var behind time.Duration
+		for _, c := range running {
+			behind = max(behind, clock-now.Sub(c.origin))
+		}
+		if behind == 0 {
+			r.setClock(clock)
+			return nil
+		}
+		if err := r.sleep(r.elapsed() + behind); err != nil {
+			return err
+		}
+	}
 }
 
 // forgo lets the run go on past the interruptions that the program has given up on.
@@ -51,7 +86,7 @@ func (r *run) forgo(outrun []int) {
 }
 
 func (s *schedule) makeReady(c *call, due time.Duration) {
-	c.due = due
+	c.due, c.dueIn = due, s.round
 	i := len(s.ready)
 	for i > 0 && s.ready[i-1].due > due {
 		i--
@@ -112,35 +147,44 @@ func (r *run) deliverable(events []protocol.Event) (_ []protocol.Event, wake tim
 		next = r.ready[0].due
 	}
 	now := r.elapsed()
-	if r.askedAt != never {
-		now = r.askedAt
-	} else if next > now && next < timer && r.running == 0 {
-		// This outcome came after the last pause, and nothing can overtake it now.
+	if next > now && next < timer && r.maySkipTo(r.ready[0]) {
 		r.setClock(next)
 		now = next
 	}
-	for size := 0; len(r.ready) > 0 && r.ready[0].due <= now && r.ready[0].due < timer && size < turnBytes; {
+	sure := min(now, r.askedAt) // no call can still finish before this
+	for size := 0; len(r.ready) > 0 && r.ready[0].due <= sure && r.ready[0].due < timer && size < turnBytes; {
 		size += len(r.ready[0].Value.bytes())
 		events = r.deliver(events, 0)
 	}
 	switch {
 	case len(events) > 0:
-	case timer <= now: // alone, because any other event might clear it
+	case timer <= sure: // alone, because any other event might clear it
 		events = append(events, protocol.Event{Timer: true})
-	case r.askedAt == never:
+	case min(timer, next) <= r.askedAt:
 		return events, min(timer, next)
 	case next < timer && r.mayOvertake(r.ready[0]):
+		if next > now {
+			return events, next
+		}
 		events = r.deliver(events, 0)
 	}
 	return events, never
 }
 
+// maySkipTo decides whether the clock can leap to an outcome that lies ahead of it.
+// A running call might still come first, and a timer must have lived through that
+// time before the pause, or it would fire early. Setting one reads the clock.
+func (r *run) maySkipTo(c *call) bool {
+	return r.running == 0 && (r.idle.Timer == protocol.None || r.readIn <= c.dueIn && r.readIn < r.round)
+}
+
 // mayOvertake decides on an outcome that came after an open interruption. Without
 // the pause the interrupted call might have come first, so the outcome waits
 // wherever order can decide something. Elsewhere the program goes on, to ask all
-// that it has to ask in one batch. And whoever answers one of a batch lets it go first.
+// that it has to ask in one batch. And whoever answers one of a batch lets it go
+// before the rest of that batch, though not before a question that came later.
 func (r *run) mayOvertake(c *call) bool {
-	chosen := len(c.answers) > 0 && !r.askedAnew
+	chosen := c.answeredIn > r.askedIn
 	return chosen || c.Status == CallCompleted && !r.idle.Racing && r.idle.Timer == protocol.None
 }
 
