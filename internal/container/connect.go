@@ -29,6 +29,10 @@ type Options struct {
 	// Processes, if set, is enforced with RLIMIT_NPROC. Linux counts that for each user,
 	// so it suits only a container with a kernel or user ids of its own.
 	Processes int
+	// Disk, if set, is enforced by measuring the files. Made is when the container was
+	// made, by its own clock, if it has run before: older files are the image's.
+	Disk int64
+	Made time.Time
 	// Silence, if set, is how long either side waits for a sign of the other before it
 	// hangs up. The guest then exits.
 	Silence time.Duration
@@ -75,7 +79,8 @@ type secured struct {
 func Connect(ctx context.Context, conn io.ReadWriteCloser, spec sandbox.Spec, opts Options) (*Guest, error) {
 	gateway := spec.Gateway()
 	plan := jail.ContainerPlan{
-		Root: opts.Root, Home: spec.Home, CA: gateway.CACertificate(), Processes: opts.Processes, Silence: opts.Silence,
+		Root: opts.Root, Home: spec.Home, CA: gateway.CACertificate(), Processes: opts.Processes,
+		Disk: opts.Disk, Made: opts.Made, Silence: opts.Silence,
 	}
 	if err := talk(ctx, conn, func() error { return handshake(channel.NewFrames(conn), plan) }); err != nil {
 		return nil, fmt.Errorf("start the guest: %w", err)

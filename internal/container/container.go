@@ -32,7 +32,7 @@ const (
 	// Hostname is what the container should be called.
 	Hostname = jail.Hostname
 	// GuestDir is where the volume with the guest's program is mounted.
-	GuestDir = "/.paddock"
+	GuestDir = jail.GuestDir
 	// SealCapability is what sealing a network takes.
 	SealCapability = "NET_ADMIN"
 	// GVisorSealCapability is what it also takes on gVisor.

@@ -30,9 +30,11 @@ func (s *server) exec(stream *channel.Stream, e channel.Exec) (any, error) {
 		return nil, err
 	}
 	oomKills, forkRefusals := s.count()
+	overDisk := s.Disk.Begin()
 	child, err := s.Workload.Start(p)
 	ends.closeChild()
 	if err != nil {
+		overDisk()
 		ends.closeOurs()
 		return nil, err
 	}
@@ -64,6 +66,9 @@ func (s *server) exec(stream *channel.Stream, e channel.Exec) (any, error) {
 		ends.input.Close()
 	}
 	exit := s.exitOf(status)
+	if overDisk() {
+		exit.DiskFull = true
+	}
 	if exit.Code != 0 {
 		kills, refusals := s.count()
 		exit.OutOfMemory, exit.Crowded = kills > oomKills, exit.Crowded || refusals > forkRefusals

@@ -91,7 +91,8 @@ func followLinks(name string) string {
 }
 
 // writeFile leaves the old content, or no file, unless all the new has arrived.
-func writeFile(stream *channel.Stream, r channel.File) (any, error) {
+func (s *server) writeFile(stream *channel.Stream, r channel.File) (any, error) {
+	defer s.Disk.Begin()()
 	name := followLinks(string(r.Path))
 	mode, uid, gid := uint32(0o644), -1, -1
 	old, err := os.Lstat(name)
@@ -116,7 +117,7 @@ func writeFile(stream *channel.Stream, r channel.File) (any, error) {
 	f, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err == nil {
 		_ = f.Chown(uid, gid) // the owner of a file from the host's /usr has no id here
-		_, err = io.Copy(f, stream.Reader())
+		_, err = io.Copy(f, s.Disk.Reader(stream.Reader()))
 		if err == nil {
 			err = unix.Fchmod(int(f.Fd()), mode)
 		}

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/internal/channel"
+	"github.com/paddock-sandbox/paddock/internal/diskmeter"
 	"github.com/paddock-sandbox/paddock/internal/workload"
 )
 
@@ -34,6 +35,8 @@ type Sandbox struct {
 	Account *Account
 	// Counters tells how many processes were killed for want of memory, and how many forks refused.
 	Counters func() (oomKills, forkRefusals uint64)
+	// Disk, if set, keeps a limit that no file system does.
+	Disk *diskmeter.Meter
 	// Gate carries what leaves the sandbox to the host.
 	Gate func(*yamux.Session)
 }
@@ -133,7 +136,7 @@ func (s *server) dispatch(op channel.Op, r request) (reply any, err error) {
 	case channel.OpRead:
 		return s.serveFile(r, readFile)
 	case channel.OpWrite:
-		return s.serveFile(r, writeFile)
+		return s.serveFile(r, s.writeFile)
 	case channel.OpStat:
 		return s.serveFile(r, statFile)
 	case channel.OpList:
@@ -149,7 +152,7 @@ func (s *server) dispatch(op channel.Op, r request) (reply any, err error) {
 	case channel.OpPack:
 		return s.serveFile(r, pack)
 	case channel.OpUnpack:
-		return s.serveFile(r, unpack)
+		return s.serveFile(r, s.unpack)
 	}
 	return s.dispatchSnapshot(op, r)
 }

@@ -23,9 +23,10 @@ func pack(stream *channel.Stream, r channel.File) (any, error) {
 	return nil, fstree.Pack(context.Background(), stream.Writer(), string(r.Path), fstree.PackOptions{})
 }
 
-func unpack(stream *channel.Stream, r channel.File) (any, error) {
+func (s *server) unpack(stream *channel.Stream, r channel.File) (any, error) {
+	defer s.Disk.Begin()()
 	if err := os.MkdirAll(parentOf("/"+strings.Trim(string(r.Path), "/")), 0o755); err != nil {
 		return nil, err
 	}
-	return nil, fstree.Unpack(context.Background(), stream.Reader(), string(r.Path), fstree.UnpackOptions{})
+	return nil, fstree.Unpack(context.Background(), s.Disk.Reader(stream.Reader()), string(r.Path), fstree.UnpackOptions{})
 }

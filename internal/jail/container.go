@@ -22,6 +22,8 @@ const (
 )
 
 const (
+	// GuestDir is where the volume with the guest's program is mounted.
+	GuestDir = "/.paddock"
 	// ProgramName is that of the installed copy.
 	ProgramName = "paddock"
 	// ClaimPort is on 127.0.0.1.
@@ -59,6 +61,9 @@ type ContainerPlan struct {
 	CA, Roots []byte
 	// Processes, if set, is enforced with RLIMIT_NPROC.
 	Processes int
+	// Disk, if set, is enforced by measuring. Made is when the container was, if it has run before.
+	Disk int64
+	Made time.Time
 	// Silence, if set, is how long the host may send nothing.
 	Silence time.Duration
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/internal/cgroup"
 	"github.com/paddock-sandbox/paddock/internal/channel"
+	"github.com/paddock-sandbox/paddock/internal/diskmeter"
 	"github.com/paddock-sandbox/paddock/internal/guest"
 	"github.com/paddock-sandbox/paddock/internal/workload"
 )
@@ -158,6 +159,12 @@ func buildInContainer(plan *ContainerPlan) (box guest.Sandbox, err error) {
 	}
 	if err := errors.Join(furnishContainer(plan), workload.LimitFiles()); err != nil {
 		return box, err
+	}
+	if plan.Disk != 0 {
+		box.Disk = diskmeter.New(diskmeter.Config{
+			Limit: plan.Disk, Since: plan.Made, Skip: []string{"dev", "proc", "sys", GuestDir[1:]}, Reading: workload.ReadingAll,
+			Busy: func() bool { return box.Workload.Busy() }, Stop: func() { _ = box.Workload.KillAll() },
+		})
 	}
 	if box.Workload, err = workload.NewInContainer(user, plan.Processes); err == nil {
 		reserveThreads()

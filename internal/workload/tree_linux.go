@@ -135,6 +135,12 @@ func (w *Workload) Crowded() bool {
 	return threads >= w.options.Processes*3/4
 }
 
+// Busy reports whether the workload has a process.
+func (w *Workload) Busy() bool {
+	pids, err := w.pids()
+	return len(pids) > 0 || err != nil
+}
+
 // pids lists the workload's processes in rising order, without the reaper.
 func (w *Workload) pids() (pids []int, err error) {
 	fd, err := unix.Openat(w.proc, ".", unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)

@@ -103,9 +103,10 @@ func (e *engine) run(ctx context.Context, name string) (*attachment, error) {
 
 // existing is what the engine knows of a container.
 type existing struct {
-	Config struct{ Labels map[string]string }
-	State  struct{ Running bool }
-	Mounts []struct{ Name, Destination string }
+	Created time.Time
+	Config  struct{ Labels map[string]string }
+	State   struct{ Running bool }
+	Mounts  []struct{ Name, Destination string }
 }
 
 func (e *engine) inspect(ctx context.Context, name string) (c existing, err error) {

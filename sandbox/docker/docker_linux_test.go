@@ -23,7 +23,10 @@ func TestMain(m *testing.M) {
 }
 
 func suite(t *testing.T, root bool) sandboxtest.Config {
-	return sandboxtest.Config{Backend: backend(t, docker.Config{Root: root}), Image: rig.Tools, Unprivileged: !root, NoSystemLayer: true}
+	return sandboxtest.Config{
+		Backend: backend(t, docker.Config{Root: root}), Image: rig.Tools, Unprivileged: !root, NoSystemLayer: true,
+		Skip: map[string]string{"Limits/Inodes": "a neighbour that deletes can hide empty files for a while: see TestDiskIsMeasured"},
+	}
 }
 
 func TestBehaviour(t *testing.T) { sandboxtest.Run(t, suite(t, false)) }

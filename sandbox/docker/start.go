@@ -26,7 +26,8 @@ type launch struct {
 	engine *engine
 	facts  *facts
 	spec   sandbox.Spec
-	again  bool // its container exists
+	again  bool      // its container exists
+	made   time.Time // and was made then
 
 	root         bool
 	resources    resources
@@ -111,8 +112,7 @@ func (l *launch) without(limit sandbox.Limit, asked bool, reason string) error {
 func (l *launch) limit(context.Context) error {
 	const noController = "the Docker engine has no cgroup controller for it; see the warnings of `docker info`"
 	asked, r := l.spec.Asked, &l.resources
-	l.limits.Disk = 0
-	errs := []error{l.without(sandbox.LimitDisk, asked.Disk != 0, "Docker has no quota for a container's volumes; give the engine a disk of its own")}
+	var errs []error
 	if l.facts.MemoryLimit {
 		r.Memory = l.limits.Memory + container.GuestMemory
 		r.MemorySwap = r.Memory
@@ -169,7 +169,7 @@ func (l *launch) recall(ctx context.Context) error {
 	case l.root && !wasRoot:
 		return fmt.Errorf("the sandbox was made for a user that is not root, and that cannot be changed: %w", errors.ErrUnsupported)
 	}
-	l.root = wasRoot
+	l.root, l.made = wasRoot, c.Created
 	if c.State.Running {
 		return l.engine.stop(ctx, l.name)
 	}
@@ -188,7 +188,7 @@ func (l *launch) boot(ctx context.Context) (err error) {
 	if err != nil {
 		return fmt.Errorf("start the sandbox's container: %w", err)
 	}
-	l.Guest, err = container.Connect(ctx, l.streams, l.spec, container.Options{Root: l.root, Silence: silence})
+	l.Guest, err = container.Connect(ctx, l.streams, l.spec, container.Options{Root: l.root, Disk: l.limits.Disk, Made: l.made, Silence: silence})
 	if words := l.streams.lastWords(); err != nil && ctx.Err() == nil && words != "" {
 		return fmt.Errorf("the guest did not start: %s", words)
 	}
