@@ -228,9 +228,14 @@ func openFile(dirfd int, name string, flags int) (file, status, error) {
 	return file{fd}, st, err
 }
 
-func (d dir) create(name string) (file, error) {
-	fd, err := openat(d.fd, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, 0o600)
+func (d dir) create(name string, mode uint32) (file, error) {
+	fd, err := openat(d.fd, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, mode)
 	return file{fd}, err
+}
+
+func (f file) status() (st status, known bool) {
+	st, err := fstat(f.fd)
+	return st, err == nil
 }
 
 func (f file) ReadAt(p []byte, at int64) (n int, err error) {

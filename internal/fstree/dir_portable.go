@@ -171,13 +171,16 @@ func opened(f *os.File, err error) (file, status, error) {
 	return file{f}, st, err
 }
 
-func (d dir) create(name string) (file, error) {
+func (d dir) create(name string, mode uint32) (file, error) {
 	if err := checkName(name); err != nil {
 		return file{}, err
 	}
-	f, err := d.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	f, err := d.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, fileMode(mode))
 	return file{f}, err
 }
+
+// status is unknown, since not every system has modes and owners to compare.
+func (f file) status() (st status, known bool) { return st, false }
 
 func (f file) writeAt(p []byte, at int64) error {
 	_, err := f.WriteAt(p, at)

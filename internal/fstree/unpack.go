@@ -89,6 +89,7 @@ type unpacker struct {
 	src     Source
 	made    map[string]Kind   // what the stream has written
 	folders map[string]folder // what to set on folders once they are full
+	native  *[2]uint32        // the owner in the stream that a new file was seen to have already
 	buf     []byte
 }
 
@@ -261,15 +262,16 @@ func (u *unpacker) own(e *Entry, chown func(uid, gid int) error) error {
 }
 
 func (u *unpacker) file(d dir, name string, e *Entry) error {
-	f, err := d.create(name)
+	mode := uint32(0o600) // until it has its owner
+	if u.Owners == IgnoreOwners || u.native != nil && *u.native == [2]uint32{e.UID, e.GID} {
+		mode |= e.Mode & 0o777
+	}
+	f, err := d.create(name, mode)
 	if err != nil {
 		return err
 	}
 	if err = u.fill(f, e.Size); err == nil {
-		err = u.own(e, f.Chown)
-	}
-	if err == nil {
-		err = f.chmod(u.mode(e))
+		err = u.describeFile(f, e)
 	}
 	if closeErr := f.Close(); err == nil {
 		err = closeErr
@@ -281,6 +283,22 @@ func (u *unpacker) file(d dir, name string, e *Entry) error {
 		_ = d.remove(name)
 	}
 	return err
+}
+
+// describeFile sets only what differs, since each change costs a journalled write.
+func (u *unpacker) describeFile(f file, e *Entry) error {
+	st, known := f.status()
+	err := u.own(e, func(uid, gid int) error {
+		if !known || uid != int(st.UID) || gid != int(st.GID) {
+			return f.Chown(uid, gid)
+		}
+		u.native = &[2]uint32{e.UID, e.GID}
+		return nil
+	})
+	if err != nil || known && st.Mode == u.mode(e) {
+		return err
+	}
+	return f.chmod(u.mode(e))
 }
 
 func (u *unpacker) fill(f file, size int64) error {
