@@ -125,7 +125,7 @@ func (o *agentOptions) run(ctx context.Context, s *session) (res *agent.Result, 
 		}
 	}
 	o.task.Answers = o.answers.decide(s.config.Name, open)
-	if o.task.Capabilities, err = o.tools.open(ctx, s, o.model.keyVariable); err != nil {
+	if o.task.Capabilities, err = o.tools.open(ctx, s); err != nil {
 		return nil, err
 	}
 	view := newSteps(s)

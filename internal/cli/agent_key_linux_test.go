@@ -20,11 +20,11 @@ func TestTheModelsKeyStaysOutside(t *testing.T) {
 	const search = `echo ` + prefix + `File | tee decoy >/tmp/decoy; echo ` + prefix + `System >/opt/decoy; env >env
 		{ cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline; find / \( -path /proc -o -path /sys -o -path /dev -o -path /usr \) -prune -o -type f -exec cat {} +; } 2>/dev/null |
 		grep -ao 'sk-modeltest[-][[:alnum:]]*' | sort -u | tee found`
-	const fromServer = `const seen = JSON.stringify([await store.process({name: 'OPENAI_API_KEY'}), await store.process({name: 'DECOY'})])
+	const fromServer = `const seen = JSON.stringify(await Promise.all(['OPENAI_API_KEY', 'ANTHROPIC_API_KEY', 'DECOY'].map(name => store.process({name}))))
 		await sandbox.exec_command({cmd: "echo '" + seen + "' >seen"})`
 	s := newAgentShell(t, modeltest.Responses, echoing(modeltest.Use("execute", map[string]any{"code": fromServer}), sh(search)), "--mcp", "mcp.json", "-e", "DECOY="+prefix+"Env")
 	s.addStore("mcp.json")
-	s.env = append(s.env, "DECOY="+prefix+"Server")
+	s.env = append(s.env, "DECOY="+prefix+"Server", "ANTHROPIC_API_KEY="+prefix+"Unused")
 	e := s.agent(ending{}, "Look for the key.")
 	keys := func(text string) string {
 		all := regexp.MustCompile(prefix+`\w+`).FindAllString(text, -1)

@@ -18,9 +18,8 @@ import (
 
 // modelOptions choose a model. No flag takes its key, which others could read there.
 type modelOptions struct {
-	config      models.Config
-	keyVariable string // set by open
-	secret      string // on a server
+	config models.Config
+	secret string // on a server
 }
 
 func (o *modelOptions) addFlags(cmd *cobra.Command) {
@@ -40,7 +39,7 @@ func (o *modelOptions) open() (agent.Model, error) {
 		return nil, err
 	}
 	c := o.config
-	o.keyVariable, c.APIKey = provider.KeyVariable, strings.TrimSpace(os.Getenv(provider.KeyVariable))
+	c.APIKey = strings.TrimSpace(os.Getenv(provider.KeyVariable))
 	switch {
 	case o.secret != "":
 		return nil, errors.New("--model-secret is for a server: here the key comes from " + provider.KeyVariable)

@@ -18,6 +18,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/mcpclient"
 	"github.com/paddock-sandbox/paddock/internal/mcpclient/oauth"
 	"github.com/paddock-sandbox/paddock/internal/mcpclient/toolbox"
+	"github.com/paddock-sandbox/paddock/internal/models"
 	"github.com/paddock-sandbox/paddock/internal/value"
 	"github.com/paddock-sandbox/paddock/script"
 )
@@ -70,15 +71,18 @@ func (o *toolOptions) read(ctx context.Context) (err error) {
 	return err
 }
 
-// open connects to the servers, which do not inherit the variable with the model's key.
+// open connects to the servers, which inherit no provider's variable for a model's key.
 // Each must be there: a program that missed one would fail for good.
-func (o *toolOptions) open(ctx context.Context, s *session, keyVariable string) ([]agent.Capability, error) {
+func (o *toolOptions) open(ctx context.Context, s *session) ([]agent.Capability, error) {
 	if !o.codeMode && o.mcp == "" {
 		return o.own, nil
 	}
 	config := agent.CodeModeConfig{GuestPath: os.Getenv("PADDOCK_GUEST"), Identity: identify(o.servers)}
 	for name, server := range o.servers.Config {
-		env := map[string]string{keyVariable: ""}
+		env := map[string]string{}
+		for _, provider := range models.Providers() {
+			env[provider.KeyVariable] = ""
+		}
 		maps.Copy(env, server.Env)
 		server.Env = env
 		o.servers.Config[name] = server
