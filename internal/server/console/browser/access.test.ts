@@ -30,6 +30,16 @@ scenario("signing in and out, and the theme", async (tab, admin) => {
   assert.equal(await page.evaluate(() => sessionStorage.length), 0);
 }, { tenant: "stables" });
 
+scenario("a link signs nobody in unasked", async (tab, admin) => {
+  await tab.enter(admin);
+  const other = await admin.as("agent");
+  await tab.page.goto(`${origin}/console/#key=${other.key}`);
+  await tab.sees("Sign in only if it is yours");
+  assert.equal(await tab.page.evaluate(() => sessionStorage.getItem("paddock.v1.key")), admin.key);
+  await tab.page.reload();
+  await tab.sees(/admin/, tab.role("group", "Tenant and role"));
+});
+
 scenario("a key is told why a view is closed to it", async (tab, admin) => {
   await tab.enter(await admin.as("approver"));
   assert.equal(tab.page.url(), `${origin}/console/`);

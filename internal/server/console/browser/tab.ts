@@ -33,6 +33,8 @@ export class Tab {
   /** Signs in by a link, and goes to a view. */
   async enter(who: Caller, view?: string): Promise<void> {
     await this.page.goto(`${origin}/console/#key=${who.key}`);
+    await this.sees("This key came with the link");
+    await this.press("Sign in");
     await this.page.waitForFunction((key) => sessionStorage.getItem("paddock.v1.key") === key, who.key);
     if (view) await this.page.goto(`${origin}/console/#/${view}`);
   }

@@ -62,8 +62,12 @@ function start(secret: string | null): void {
   });
 }
 
-addEventListener("hashchange", () => {
+/** Anyone can send a link, and what is then typed here would go to the sender's tenant. */
+function offerLinkedKey(): boolean {
   const key = linkedKey();
-  if (key !== null) start(key);
-});
-start(linkedKey() ?? keptKey.get());
+  if (key) show(() => signIn(enter, undefined, key, "This key came with the link. Sign in only if it is yours."));
+  return Boolean(key);
+}
+
+addEventListener("hashchange", offerLinkedKey);
+if (!offerLinkedKey()) start(keptKey.get());
