@@ -69,7 +69,7 @@ func (o *serveOptions) serve(ctx context.Context, c server.Config) (err error) {
 		defer c.Replica.Listener.Close() //nolint:errcheck // As above.
 	}
 	c.Replica.Logger, c.Replica.Expelled = c.Logger, func() {
-		c.Logger.Error("the other replicas took this one for dead, and now have its sandboxes")
+		c.Logger.Error("another server took this one for dead, and now has its sandboxes")
 		os.Exit(int(exitFailed))
 	}
 	if c.PortsURL == "" {

@@ -3,17 +3,26 @@ package replica
 import (
 	"context"
 	"errors"
+	"os"
 	"time"
 )
 
 // alone is the id in the row of a server that is no replica. Such a server takes every
-// sandbox for its own, so it and replicas must never run at once.
+// sandbox for its own, so no other may run beside it. The row's address names its machine
+// and folder, whose lock lets it take its own row again at once after a crash.
 const alone = "alone"
 
+var errNotAlone = errors.New("another server without --replica is using this database: stop it first, and if it was killed, wait for its lease to end")
+
 func (s *Self) joinAlone(ctx context.Context) error {
+	host, _ := os.Hostname() // without one, the folder alone tells servers apart
+	s.address = host + ":" + s.state.Dir
 	renew := func(ctx context.Context) error {
-		_, err := s.state.Exec(ctx, `INSERT INTO paddock_replicas (id, address, expires) VALUES ($1, '', `+now+` + $2)
-			ON CONFLICT (id) DO UPDATE SET expires = excluded.expires`, alone, s.c.Lease.Milliseconds())
+		n, err := s.state.Exec(ctx, `INSERT INTO paddock_replicas AS r (id, address, expires) VALUES ($1, $2, `+now+` + $3)
+			ON CONFLICT (id) DO UPDATE SET expires = excluded.expires WHERE r.address = excluded.address`, alone, s.address, s.c.Lease.Milliseconds())
+		if err == nil && n == 0 {
+			return errNotAlone
+		}
 		return err
 	}
 	if _, err := s.state.Exec(ctx, `DELETE FROM paddock_replicas WHERE expires <= `+now); err != nil {
@@ -27,7 +36,9 @@ func (s *Self) joinAlone(ctx context.Context) error {
 			case <-ctx.Done():
 				return
 			case <-tick:
-				_ = renew(ctx) // The next makes up for it.
+				if errors.Is(renew(ctx), errNotAlone) { // The next makes up for any other failure.
+					s.c.Expelled()
+				}
 			}
 		}
 	})

@@ -40,6 +40,7 @@ type Self struct {
 	ID string
 
 	c         Config
+	address   string // in its row
 	state     *state.State
 	trust     trust
 	transport *http.Transport
@@ -64,12 +65,13 @@ func Join(ctx context.Context, st *state.State, c Config) (_ *Self, err error) {
 		return nil, err
 	}
 	s.ID, s.transport = state.NewID(8), s.trust.transport()
-	began, address := time.Now(), c.Listener.Addr().String()
+	s.address = c.Listener.Addr().String()
+	began := time.Now()
 	// Whoever had this address is gone, since we listen there.
-	if _, err := st.Exec(ctx, `DELETE FROM paddock_replicas WHERE address = $1`, address); err != nil {
+	if _, err := st.Exec(ctx, `DELETE FROM paddock_replicas WHERE address = $1`, s.address); err != nil {
 		return nil, err
 	}
-	if _, err := st.Exec(ctx, `INSERT INTO paddock_replicas (id, address, expires) VALUES ($1, $2, `+now+` + $3)`, s.ID, address, c.Lease.Milliseconds()); err != nil {
+	if _, err := st.Exec(ctx, `INSERT INTO paddock_replicas (id, address, expires) VALUES ($1, $2, `+now+` + $3)`, s.ID, s.address, c.Lease.Milliseconds()); err != nil {
 		return nil, err
 	}
 	s.sure.Store(new(began.Add(c.Lease)))
@@ -142,6 +144,6 @@ func (s *Self) Close() error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), s.c.Lease)
 	defer cancel()
-	_, err := s.state.Exec(ctx, `DELETE FROM paddock_replicas WHERE id = $1`, cmp.Or(s.ID, alone))
+	_, err := s.state.Exec(ctx, `DELETE FROM paddock_replicas WHERE id = $1 AND address = $2`, cmp.Or(s.ID, alone), s.address)
 	return err
 }

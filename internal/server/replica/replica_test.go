@@ -3,6 +3,8 @@
 package replica
 
 import (
+	"context"
+	"errors"
 	"log/slog"
 	"net"
 	"strings"
@@ -13,6 +15,45 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/storetest"
 	"github.com/paddock-sandbox/paddock/internal/testkit"
 )
+
+func TestOneServerIsAlone(t *testing.T) {
+	st, err := state.Open(t.Context(), t.TempDir(), storetest.StartPostgres(t))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = st.Close() })
+	expelled, expel := context.WithCancel(t.Context())
+	defer expel()
+	join := func(dir string, lease time.Duration) (*Self, error) {
+		elsewhere := *st
+		elsewhere.Dir = dir
+		return Join(t.Context(), &elsewhere, Config{Shared: true, Lease: lease, Expelled: expel})
+	}
+	first, err := join("first", time.Hour)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := join("second", time.Hour); !errors.Is(err, errNotAlone) {
+		t.Errorf("a second server got %v", err)
+	}
+	if err := first.Close(); err != nil {
+		t.Fatal(err)
+	}
+
+	// One whose row was taken while it stalled gives up, and leaves that row.
+	second, err := join("second", time.Second)
+	if err == nil {
+		_, err = st.Exec(t.Context(), `UPDATE paddock_replicas SET address = 'third', expires = expires + 3600000`)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	testkit.Eventually(t, "the second server is expelled", func() bool { return expelled.Err() != nil })
+	_ = second.Close() // with so short a lease, it may give up on a busy machine
+	if _, err := join("second", time.Hour); !errors.Is(err, errNotAlone) {
+		t.Errorf("beside the third it got %v", err)
+	}
+}
 
 func TestWhoSharesADatabase(t *testing.T) {
 	st, err := state.Open(t.Context(), t.TempDir(), storetest.StartPostgres(t))
