@@ -52,7 +52,23 @@ func (s shell) run(stdin string, args ...string) ending {
 	if err := cmd.Run(); cmd.ProcessState == nil {
 		s.t.Fatal(err)
 	}
+	progress := strings.Join(slowStep.FindAllString(stderr.String(), -1), "")
+	for _, secret := range s.secrets() {
+		if strings.Contains(progress, secret) {
+			s.t.Errorf("the progress shows the secret %s:\n%s", secret, progress)
+		}
+	}
 	return ending{stdout.String(), slowStep.ReplaceAllString(stderr.String(), ""), cmd.ProcessState.ExitCode()}
+}
+
+// secrets returns the values of the shell's variables that are named as keys are.
+func (s shell) secrets() (values []string) {
+	for _, variable := range s.env {
+		if name, value, _ := strings.Cut(variable, "="); strings.HasSuffix(name, "KEY") && len(value) > 6 {
+			values = append(values, value)
+		}
+	}
+	return values
 }
 
 // slowStep matches the lines of progress, which only a busy machine shows.

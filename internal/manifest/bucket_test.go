@@ -167,6 +167,9 @@ func TestMisbehavingServers(t *testing.T) {
 	defer echo.Close()
 	m := parse(t, "", "entries: {e: {type: gcs_mount, bucket: b, access_token: hunter2, endpoint_url: '%s'}}", echo.URL)
 	wantError(t, fetchError(t, m, manifest.Options{}), "Bearer [access_token]")
+	if kept := string(m.Canonical()); strings.Contains(kept, "hunter2") {
+		t.Errorf("records and snapshots would get %s", kept)
+	}
 }
 
 // No object is served until all four, of two entries, have been asked for.
