@@ -122,3 +122,21 @@ func TestRecoveryStopsAndGoesOn(t *testing.T) {
 		}
 	}
 }
+
+// The busy patch, cut short near its end, with a journal of format 1, which must always be read.
+func TestStoredJournal(t *testing.T) {
+	const spare = ".paddock-patch-NP5DJDD72K-"
+	f := newFolder(t, files{spare + "2.old": "x\n", spare + "3.old": "600:a\n", spare + "4.old": "g\n", spare + "5.old": "m\n"})
+	f.put(t, busyAfter)
+	f.log.put(t, files{"pending.json": `{"format":1,"id":1,"swaps":[` +
+		`{"path":"ZA==","spare":"LnBhZGRvY2stcGF0Y2gtTlA1REpERDcySy0w","sha256":"i5Eahxa5REL5yj3/IFhASFNuTC9HuLW7kJbL1Dw0MtU=","size":5},` +
+		`{"path":"ZC9lL3g=","spare":"LnBhZGRvY2stcGF0Y2gtTlA1REpERDcySy0y","existed":true},` +
+		`{"path":"Zg==","spare":"LnBhZGRvY2stcGF0Y2gtTlA1REpERDcySy0z","existed":true,"sha256":"AmOCmYm2/ZVPcrqvL8ZLwuLwHWktTecphuqAj26ZgT8=","size":2},` +
+		`{"path":"Z29uZQ==","spare":"LnBhZGRvY2stcGF0Y2gtTlA1REpERDcySy00","existed":true},` +
+		`{"path":"bW92ZWQ=","spare":"LnBhZGRvY2stcGF0Y2gtTlA1REpERDcySy01","existed":true},` +
+		`{"path":"bmV3L2RlZXAvbQ==","spare":"LnBhZGRvY2stcGF0Y2gtTlA1REpERDcySy04","sha256":"AaYONd+I2LSVRss/j0uk9AaHD5uOHzlMnUirc1SNdI0=","size":2}` +
+		`],"made":["bmV3","bmV3L2RlZXA="],"removed":["ZA==","ZC9l"]}`})
+	must(t, f.workspace().Recover(t.Context()))
+	sameFiles(t, f.list(t, true), busyBefore, "the recovery")
+	sameFiles(t, f.log.list(t, true), files{}, "its log")
+}

@@ -1,6 +1,7 @@
 package server_test
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -8,18 +9,42 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/paddock-sandbox/paddock/internal/api"
 	"github.com/paddock-sandbox/paddock/internal/e2bwire"
 	"github.com/paddock-sandbox/paddock/internal/egress/testserver"
 	"github.com/paddock-sandbox/paddock/internal/server/servertest"
+	"github.com/paddock-sandbox/paddock/internal/storetest"
 	"github.com/paddock-sandbox/paddock/internal/testkit/localtest"
 	"github.com/paddock-sandbox/paddock/sandbox/local"
 )
 
 // The server's folder in testdata/format1 must open for ever, so it is never made again. Its
-// sandboxes have only their snapshots, and its paused run was given 200 years.
+// sandboxes have only their snapshots, and its paused run was given 200 years. format1.sql
+// has the same rows in PostgreSQL's tables.
 func TestAServerOfFormat1(t *testing.T) {
 	t.Parallel()
+	t.Run("SQLite", func(t *testing.T) { openFormat1(t) })
+	t.Run("PostgreSQL", func(t *testing.T) {
+		url := storetest.StartPostgres(t)
+		dump, err := os.ReadFile("testdata/format1.sql")
+		if err != nil {
+			t.Fatal(err)
+		}
+		conn, err := pgx.Connect(t.Context(), url)
+		if err == nil {
+			_, err = conn.Exec(t.Context(), string(dump))
+			err = errors.Join(err, conn.Close(t.Context()))
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		openFormat1(t, "PADDOCK_DATABASE="+url)
+	})
+}
+
+func openFormat1(t *testing.T, env ...string) {
 	home := t.TempDir()
 	dir := filepath.Join(home, "server")
 	if err := os.CopyFS(dir, os.DirFS("testdata/format1")); err != nil {
@@ -32,7 +57,7 @@ func TestAServerOfFormat1(t *testing.T) {
 	})
 	var token atomic.Value
 	upstream := testserver.HTTPS(t, func(_ http.ResponseWriter, r *http.Request) { token.Store(r.Header.Get("X-Token")) })
-	s := servertest.Start(t, servertest.Options{Home: home, Args: []string{
+	s := servertest.Start(t, servertest.Options{Home: home, Env: env, Args: []string{
 		"--resolve", "api.example=" + upstream.String(), "--upstream-ca", fileOf(t, testserver.Authority().PEM()),
 	}})
 	operator := servertest.Client{URL: s.URL, Key: "e2b_f1f1f1f1f1f1f1f1f1f1f1f1f1f1f1f1f1f1f1f1"}

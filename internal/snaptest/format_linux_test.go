@@ -6,12 +6,15 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"testing"
 
+	"github.com/paddock-sandbox/paddock/internal/diskimage"
 	"github.com/paddock-sandbox/paddock/internal/fstree"
 	"github.com/paddock-sandbox/paddock/internal/layer"
+	"github.com/paddock-sandbox/paddock/internal/testkit"
 	"github.com/paddock-sandbox/paddock/internal/testkit/localtest"
 	"github.com/paddock-sandbox/paddock/internal/userns"
 	"github.com/paddock-sandbox/paddock/sandbox"
@@ -45,5 +48,23 @@ func TestANamedSandboxOfFormat1(t *testing.T) {
 	for _, sb := range []*sandbox.Sandbox{sb, w.open(sandbox.Config{From: w.snapshot(sb).ID})} {
 		want(t, sb, "cat notes.txt /opt/tool /usr/local/share/tool", "work\nin the root\nin usr")
 		wantPolicy(t, sb, "kept.example")
+	}
+}
+
+// So must the one in testdata/format1-disk, which root made, with a disk image.
+func TestADiskOfFormat1(t *testing.T) {
+	ids, _, err := userns.Detect()
+	must(t, err)
+	testkit.Need(t, diskimage.Unavailable() == nil && ids.UID == 1879048192, "root outside a container, with loop devices")
+	w, dir := newWorld(t), filepath.Join(localtest.Config(t).Dir, "sandboxes", "format1-disk")
+	must(t, os.CopyFS(dir, os.DirFS("testdata/format1-disk")))
+	must(t, exec.Command("gzip", "-d", dir+"/disk.ext4.gz").Run())
+
+	sb := w.open(sandbox.Config{Name: "format1-disk", Existing: true})
+	for _, sb := range []*sandbox.Sandbox{sb, w.open(sandbox.Config{From: w.snapshot(sb).ID})} {
+		want(t, sb, "cat notes.txt /opt/tool /usr/local/share/tool; stat -c %u notes.txt; test ! -e /usr/bin/yes", "work\nin the root\nin usr\n1000")
+	}
+	if got := sb.Limits().Disk; got != 16<<20 {
+		t.Errorf("its disk has %d bytes", got)
 	}
 }
