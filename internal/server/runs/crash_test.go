@@ -1,19 +1,20 @@
 package runs_test
 
 import (
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/api"
+	"github.com/paddock-sandbox/paddock/internal/home"
 	"github.com/paddock-sandbox/paddock/internal/server/inbox"
 	"github.com/paddock-sandbox/paddock/internal/server/route"
 	"github.com/paddock-sandbox/paddock/internal/server/servertest"
 	"github.com/paddock-sandbox/paddock/internal/server/state"
 	"github.com/paddock-sandbox/paddock/internal/storetest"
 	"github.com/paddock-sandbox/paddock/internal/testkit"
+	"github.com/paddock-sandbox/paddock/internal/testkit/blobtest"
 )
 
 func onBoth(t *testing.T, test func(t *testing.T, postgres string)) {
@@ -95,18 +96,21 @@ func TestKill(t *testing.T) {
 	})
 }
 
-// On PostgreSQL the requests are spread over two servers.
+// On PostgreSQL the requests are spread over two replicas.
 func TestOneOfManyAnswersTakesEffect(t *testing.T) {
 	onBoth(t, func(t *testing.T, postgres string) {
 		shop := newStore(t)
-		first := servertest.Start(t, shop.on(postgres))
-		m, urls := teamOf(t, first.Client), []string{first.URL, first.URL}
-		if o := shop.on(postgres); postgres != "" {
-			o.Home = t.TempDir()
-			keys, err := os.ReadFile(filepath.Join(first.Home, "server", "keys"))
+		o := shop.on(postgres)
+		if postgres != "" {
+			bucket, keys := blobtest.S3(t), filepath.Join(t.TempDir(), "keys")
+			_, err := home.Keys(keys)
 			check(t, err)
-			check(t, os.Mkdir(filepath.Join(o.Home, "server"), 0o700))
-			check(t, os.WriteFile(filepath.Join(o.Home, "server", "keys"), keys, 0o600))
+			o.Env = append(o.Env, bucket.Env...)
+			o.Args = append(o.Args, "--replica", "127.0.0.1:0", "--lease", "1m", "--keys", keys, "--store", bucket.URL("snapshots"))
+		}
+		first := servertest.Start(t, o)
+		m, urls := teamOf(t, first.Client), []string{first.URL, first.URL}
+		if postgres != "" {
 			urls[1] = servertest.Start(t, o).URL
 		}
 		at := func(i int) servertest.Client { return servertest.Client{URL: urls[i%2], Key: m.admin.Key} }
