@@ -156,7 +156,7 @@ func (r *run) record(o *outcome) *Error {
 		return r.expired()
 	}
 	c := r.calls[o.id-1]
-	at := o.at.Sub(c.origin)
+	at := max(o.at.Sub(c.origin), c.due) // never before its own question
 	if o.status == CallInterrupted {
 		r.note(ledger.Entry{Kind: ledger.Ask, Index: c.ID - 1, Number: at.Microseconds(), Data: o.value.bytes()})
 		c.Status, c.payload, c.Duration, c.due, c.dueIn = CallInterrupted, o.value, o.duration, at, r.round
@@ -182,12 +182,19 @@ func (r *run) finish(c *call, o *outcome, at time.Duration) {
 
 // collect takes in every outcome that is there, and starts calls in their place.
 func (r *run) collect() *Error {
+	if err := r.recordFinished(); err != nil {
+		return err
+	}
+	return r.dispatch()
+}
+
+func (r *run) recordFinished() *Error {
 	for len(r.finished) > 0 {
 		if err := r.record(<-r.finished); err != nil {
 			return err
 		}
 	}
-	return r.dispatch()
+	return nil
 }
 
 // drain takes in outcomes that a run which has ended did not wait for.

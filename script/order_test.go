@@ -45,6 +45,7 @@ func TestAnsweredCallKeepsItsPlace(t *testing.T) {
 		"another branch went on, and it asks on": {`beside(first(quick(2, GAP), slow(0, 3 * GAP)), work(2.5 * GAP))`, "quick quick"},
 		"a synchronous call took long":           {`beside(first(quick(1), slow(0, GAP)), now.work(2 * GAP))`, "quick"},
 		"a later question stays open":            {`beside(first(quick(1, GAP), slow(0, 2 * GAP)), other('late', 1, 3 * GAP))`, "quick late"},
+		"the slow one asked late":                {`beside(first(quick(0, GAP), fail({name: 'slow', asks: 1, before: 2 * GAP})), other('early', 1))`, "early,slow"},
 		"a third call is answered in between":    {`beside(first(quick(2), slow(1, GAP)), other('third', 1))`, "quick,slow third quick"},
 	} {
 		t.Run(name, func(t *testing.T) {

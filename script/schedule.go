@@ -48,6 +48,10 @@ func (r *run) rejoin() *Error {
 	clock := r.elapsed()
 	var running []*call
 	for {
+		if err := r.recordFinished(); err != nil {
+			return err
+		}
+		r.setClock(clock) // which the journal gets
 		started, err := r.startCalls(min(len(r.queued), r.limits.InFlight-r.running))
 		if err != nil {
 			return err

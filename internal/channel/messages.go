@@ -104,8 +104,7 @@ type Exec struct {
 	Rows uint16 `json:",omitempty"`
 }
 
-// Exit is how a command ended. The other fields are set only if it failed, or if it
-// wrote past a disk limit at which no write fails.
+// Exit is how a command ended. The other fields are set only if it failed.
 type Exit struct {
 	Code   int `json:",omitempty"`
 	Signal int `json:",omitempty"`

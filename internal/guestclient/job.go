@@ -130,7 +130,7 @@ func (j *job) statusOf(exit channel.Exit) (*sandbox.Status, error) {
 		return nil, fmt.Errorf("%w: exit code %d with signal %d", channel.ErrProtocol, exit.Code, exit.Signal)
 	}
 	status := &sandbox.Status{ExitCode: exit.Code, Signal: sandbox.Signal(exit.Signal)}
-	if exit.Code == 0 && !exit.DiskFull {
+	if exit.Code == 0 {
 		return status, nil
 	}
 	switch oomKills, forkRefusals := j.c.counters(); {
