@@ -1,7 +1,6 @@
 package diskmeter
 
 import (
-	"io"
 	"math"
 	"sync"
 	"time"
@@ -15,7 +14,8 @@ const (
 	// A neighbour that frees space hides the signs, so there is also a walk this often.
 	period = 10 * time.Second
 	// slack is growth that stops nothing, as a file system adds blocks of its own to files.
-	slack = 64 << 10
+	slack   = 64 << 10
+	unknown = math.MaxInt64
 )
 
 // Config says what to measure, and how to act on the workload.
@@ -39,10 +39,12 @@ type Meter struct {
 
 	walking sync.Mutex // also held while the workload is stopped
 	least   int64      // the limit or, above it, the least sum since the last stop
+	began   time.Time  // the last walk
 
 	mu          sync.Mutex
 	signs       signs
 	used, grown int64 // the last sum, and the most that can have been added since
+	admitted    int64 // of that, by Admit
 	walked      time.Time
 	took        time.Duration
 	users       int
@@ -58,7 +60,7 @@ func New(c Config) *Meter {
 		_ = unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now) // the clock of files' times
 		m.Since = time.Unix(now.Unix())
 	} else {
-		m.least, m.walked = math.MaxInt64, time.Time{} // it may be over the limit already
+		m.least, m.walked = unknown, time.Time{} // it may be over the limit already
 	}
 	go m.watch()
 	return m
@@ -79,7 +81,9 @@ func (m *Meter) Begin() (end func() (stopped bool)) {
 	}
 	stops := m.stops
 	return func() bool {
-		m.fits(0)
+		if used, grown := m.estimate(); used+grown > m.Limit {
+			m.measure()
+		}
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		m.users--
@@ -87,25 +91,21 @@ func (m *Meter) Begin() (end func() (stopped bool)) {
 	}
 }
 
-// Reader fails with ENOSPC in place of giving more of r than there is room to write.
-func (m *Meter) Reader(r io.Reader) io.Reader {
+// Admit returns ENOSPC unless there is room for some bytes that the guest is about to write.
+func (m *Meter) Admit(bytes int64) error {
 	if m == nil {
-		return r
+		return nil
 	}
-	return metered{r, m}
-}
-
-type metered struct {
-	io.Reader
-	meter *Meter
-}
-
-func (r metered) Read(p []byte) (int, error) {
-	n, err := r.Reader.Read(p)
-	if n > 0 && !r.meter.fits(int64(n)) {
-		return 0, unix.ENOSPC
+	used, grown := m.estimate()
+	m.mu.Lock()
+	m.admitted += bytes
+	// Soon after a walk only these writes count, or busy neighbours would cause one for each.
+	fits := used+m.admitted <= m.Limit && (used+grown+bytes <= m.Limit || m.resting())
+	m.mu.Unlock()
+	if !fits && m.measure()+bytes > m.Limit {
+		return unix.ENOSPC
 	}
-	return n, err
+	return nil
 }
 
 // estimate returns the last sum, and the most that can have been added since.
@@ -116,51 +116,62 @@ func (m *Meter) estimate() (used, grown int64) {
 	return m.used, m.grown
 }
 
-func (m *Meter) fits(more int64) bool {
-	if used, grown := m.estimate(); used+grown+more <= m.Limit {
-		return true
-	}
-	return m.measure()+more <= m.Limit
-}
+// resting holds walks to a fifth of the time. The caller has mu.
+func (m *Meter) resting() bool { return time.Since(m.walked) < 4*m.took }
 
 // measure stops a workload that is over the limit and has grown. One that has not is
 // left to run, so that it can delete files.
 func (m *Meter) measure() int64 {
+	asked := time.Now()
 	m.walking.Lock()
 	defer m.walking.Unlock()
 	last, grown := m.estimate()
-	began := time.Now()
-	var used int64
+	if m.began.After(asked) {
+		return last
+	}
+	used := m.walk()
+	if m.least == unknown {
+		m.least = max(used-grown, m.Limit)
+	}
+	if used-slack > m.least {
+		used = m.walk() // files that move during a walk may count twice
+	}
+	if used-slack <= m.least {
+		m.least = min(m.least, max(used, m.Limit))
+		return used
+	}
+	m.Stop()
+	m.mu.Lock()
+	m.stops++
+	m.mu.Unlock()
+	used = m.walk() // it wrote on until now, and its deleted files are gone
+	m.least = max(used, m.Limit)
+	return used
+}
+
+func (m *Meter) walk() (used int64) {
+	last, grown := m.estimate()
+	m.began = time.Now()
 	var whole bool
 	m.Reading(func() { used, whole = sum("/", "/proc", m.Since, m.Skip) })
 	if !whole {
 		used = max(used, last+grown)
 	}
 	m.mu.Lock()
-	m.used, m.grown, m.walked, m.took = used, m.grown-grown, time.Now(), time.Since(began)
-	m.mu.Unlock()
-	if used-slack <= m.least {
-		m.least = min(m.least, max(used, m.Limit))
-		return used
-	}
-	m.Stop()
-	m.least = used
-	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.stops++
+	m.used, m.grown, m.admitted, m.walked, m.took = used, m.grown-grown, 0, time.Now(), time.Since(m.began)
 	return used
 }
 
-// watch follows the workload while anything runs. Walks take at most a fifth of that time.
+// watch follows the workload while anything runs.
 func (m *Meter) watch() {
 	for range m.wake {
 		for watching := true; watching; {
 			time.Sleep(tick)
 			used, grown := m.estimate()
 			m.mu.Lock()
-			rested := time.Since(m.walked)
 			due := grown > 0 && used+grown > m.Limit
-			walk := due && rested > 4*m.took || rested > max(period, 100*m.took)
+			walk := due && !m.resting() || time.Since(m.walked) > max(period, 100*m.took)
 			watching = due && !walk || m.users > 0 || m.Busy()
 			m.watching = watching
 			m.mu.Unlock()

@@ -37,7 +37,7 @@ func (s *signs) growth() (most int64) {
 		if unix.Statfs(path, &fs) == nil {
 			last := s.free[i]
 			s.free[i].bytes, s.free[i].files = int64(fs.Bfree)*int64(fs.Bsize), int64(fs.Ffree) //nolint:unconvert // Bsize is narrower on some systems
-			most = max(most, max(0, last.bytes-s.free[i].bytes)+max(0, last.files-s.free[i].files)*leastFile)
+			most = max(most, max(0, last.bytes-s.free[i].bytes)+max(0, last.files-s.free[i].files)*LeastFile)
 		}
 	}
 	return most

@@ -11,8 +11,8 @@ import (
 
 const (
 	workspace = "/workspace"
-	// leastFile is what an empty file counts for, so that their number is bounded too.
-	leastFile = 4096
+	// LeastFile is what any file counts for at least, so that their number is bounded too.
+	LeastFile = 4096
 	// maxDepth bounds a walk's descriptors and memory. No path of 4,096 bytes is deeper.
 	maxDepth = 2048
 )
@@ -58,7 +58,7 @@ func (t *tally) first(st *unix.Stat_t) bool {
 // add goes by the time of the last change, which no process can set.
 func (t *tally) add(st *unix.Stat_t) {
 	if st.Ctim.Nano() >= t.since {
-		t.bytes += max(st.Blocks*512, leastFile)
+		t.bytes += max(st.Blocks*512, LeastFile)
 	}
 }
 

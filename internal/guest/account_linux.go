@@ -41,10 +41,10 @@ func (a *Account) asRoot(uid, gid uint32) (uint32, uint32) {
 }
 
 // adopted is a tree that becomes the account's. Another user's setuid and setgid bits do not.
-type adopted struct{ *fstree.Reader }
+type adopted struct{ meteredTree }
 
 func (a adopted) Next() (fstree.Entry, error) {
-	e, err := a.Reader.Next()
+	e, err := a.meteredTree.Next()
 	if e.UID != 0 {
 		e.Mode &^= unix.S_ISUID
 	}

@@ -65,10 +65,12 @@ func (s *server) exec(stream *channel.Stream, e channel.Exec) (any, error) {
 	if ends.input != nil && ends.terminal == nil {
 		ends.input.Close()
 	}
-	exit := s.exitOf(status)
-	if overDisk() {
-		exit.DiskFull = true
+	stopped := overDisk()
+	if stopped && status == 0 { // it ended before it could be killed, and no caller must see a success
+		status = syscall.WaitStatus(syscall.SIGKILL)
 	}
+	exit := s.exitOf(status)
+	exit.DiskFull = exit.DiskFull || stopped
 	if exit.Code != 0 {
 		kills, refusals := s.count()
 		exit.OutOfMemory, exit.Crowded = kills > oomKills, exit.Crowded || refusals > forkRefusals

@@ -117,7 +117,7 @@ func (s *server) writeFile(stream *channel.Stream, r channel.File) (any, error) 
 	f, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err == nil {
 		_ = f.Chown(uid, gid) // the owner of a file from the host's /usr has no id here
-		_, err = io.Copy(f, s.Disk.Reader(stream.Reader()))
+		_, err = io.Copy(f, meteredFile{stream.Reader(), s.Disk})
 		if err == nil {
 			err = unix.Fchmod(int(f.Fd()), mode)
 		}

@@ -42,13 +42,13 @@ func (s *server) dispatchSnapshot(op channel.Op, r request) (reply any, err erro
 	case channel.OpRestore:
 		return serve(r, func(stream *channel.Stream, _ any) (any, error) {
 			defer s.Disk.Begin()()
-			tree := s.Disk.Reader(stream.Reader())
-			opts := fstree.UnpackOptions{Owners: fstree.KeepMappedOwners, KeepSetID: true, SetRoot: true, Limits: unlimited}
+			tree := s.incoming(stream, unlimited)
+			opts := fstree.UnpackOptions{Owners: fstree.KeepMappedOwners, KeepSetID: true, SetRoot: true}
 			if s.Account == nil {
-				return nil, fstree.Unpack(context.Background(), tree, workspace, opts)
+				return nil, fstree.UnpackFrom(context.Background(), tree, workspace, opts)
 			}
 			opts.Owners = fstree.IgnoreOwners
-			return nil, fstree.UnpackFrom(context.Background(), adopted{fstree.NewReader(tree, unlimited)}, workspace, opts)
+			return nil, fstree.UnpackFrom(context.Background(), adopted{tree}, workspace, opts)
 		})
 	}
 	return nil, fmt.Errorf("this guest does not know request %d", op)

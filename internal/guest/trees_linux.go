@@ -28,5 +28,5 @@ func (s *server) unpack(stream *channel.Stream, r channel.File) (any, error) {
 	if err := os.MkdirAll(parentOf("/"+strings.Trim(string(r.Path), "/")), 0o755); err != nil {
 		return nil, err
 	}
-	return nil, fstree.Unpack(context.Background(), s.Disk.Reader(stream.Reader()), string(r.Path), fstree.UnpackOptions{})
+	return nil, fstree.UnpackFrom(context.Background(), s.incoming(stream, fstree.Limits{}), string(r.Path), fstree.UnpackOptions{})
 }
