@@ -37,6 +37,7 @@ import (
 var (
 	rounds = flag.Int("rounds", 5, "how often to measure")
 	copies = flag.Int("copies", 10, "how many copies of the tree the large run has; 0 skips it")
+	cold   = flag.Bool("cold", false, "drop the sandbox's files from the cache before a first snapshot, which needs /usr/bin/python3")
 	ctx    = context.Background()
 )
 
@@ -76,6 +77,7 @@ type figures struct {
 	first, edit, restore, fork, empty times
 	whole, edited                     int64 // bytes that the store grew by
 	entries, memory                   int64
+	read                              int64 // from disks, during the last first snapshot
 }
 
 func (b *bench) shell(script string) {
@@ -111,7 +113,12 @@ func (b *bench) round(f *figures, copies int, pack, unpack func()) {
 
 	var info snapshot.Info
 	pack()
+	if *cold {
+		run(sb, sandbox.Shell("find . -type f -print0 | xargs -0 python3 -c '"+evict+"'"))
+	}
+	f.read = -diskReads()
 	f.first.add(func() { info = get(sb.Snapshot(ctx)) })
+	f.read += diskReads()
 	f.whole, f.entries = sizeOf(dir), info.Entries
 	for range 5 {
 		run(sb, sandbox.Shell("echo '// edited' >> 0/fmt/print.go"))
@@ -173,6 +180,7 @@ func (b *bench) measure() {
 	b.round(&many, *copies, func() {}, func() {})
 	linear := fmt.Sprint(*copies)
 	row(fmt.Sprintf("First snapshot of %d entries, beside the small one", many.entries), many.first.median(), one.first.median(), linear)
+	fmt.Printf("| Read from disk during that | %.0f MB | %.0f MB | | none |\n", float64(many.read)/1e6, float64(one.read)/1e6)
 	row("Its snapshot after one edit, likewise", many.edit.median(), one.edit.median(), linear)
 	row("Its restore, likewise", many.restore.median(), one.restore.median(), linear)
 	row("Its fork, beside an empty sandbox", many.fork.median(), many.empty.median(), "2")

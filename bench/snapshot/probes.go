@@ -72,3 +72,16 @@ func peak() (bytes int64) {
 	}
 	return bytes
 }
+
+// evict is Python that drops the files that it is given from the cache.
+const evict = `import os, sys
+for name in sys.argv[1:]:
+    with open(name) as f: os.posix_fadvise(f.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)`
+
+// diskReads counts the bytes that the machine has read from its loop devices, which sandboxes' disks are.
+func diskReads() (bytes int64) {
+	for _, path := range get(filepath.Glob("/sys/block/loop*/stat")) {
+		bytes += 512 * get(strconv.ParseInt(strings.Fields(string(get(os.ReadFile(path))))[2], 10, 64))
+	}
+	return bytes
+}

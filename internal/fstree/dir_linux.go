@@ -248,6 +248,16 @@ func (f file) ReadAt(p []byte, at int64) (n int, err error) {
 	return n, nil
 }
 
+// expect has the start of the file read in the background.
+func (f file) expect() { _ = unix.Fadvise(f.fd, 0, bufferSize, unix.FADV_WILLNEED) }
+
+// diskReads changes whenever this process makes the kernel read from a disk.
+func diskReads() int64 {
+	var usage unix.Rusage
+	_ = unix.Getrusage(unix.RUSAGE_SELF, &usage) // then it never changes
+	return int64(usage.Inblock)                  //nolint:unconvert // it is narrower on some systems
+}
+
 func (f file) writeAt(p []byte, at int64) error {
 	for len(p) > 0 {
 		var n int

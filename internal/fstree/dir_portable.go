@@ -191,4 +191,8 @@ func (f file) extent(at, size int64) (start, end int64) { return at, size }
 func (f file) chmod(mode uint32) error                  { return f.Chmod(fileMode(mode)) }
 func (f file) discard()                                 { _ = f.Close() }
 
+// Nothing is read ahead here.
+func (f file) expect() {}
+func diskReads() int64 { return 0 }
+
 func hostStamper(dir) stamper { return func(*status, bool) Stamp { return Stamp{} } }

@@ -2,8 +2,6 @@ package fstree
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"io"
 )
 
@@ -211,56 +209,4 @@ func (l *lister) write(it *item, stamp stamper) error {
 		it.Stamp = stamp(&it.status, it.lower)
 	}
 	return l.add(it.status, it.Path, nil)
-}
-
-// PackFiles writes a stream of the files that the listing wanted names, from the
-// folder at path, in that order. It leaves out those that are no longer regular
-// files, and writes no folders or hard links.
-func PackFiles(ctx context.Context, w io.Writer, path string, wanted io.Reader, opts PackOptions) error {
-	root, err := openDir(path)
-	if err != nil {
-		return pathError("open", path, err)
-	}
-	return packFiles(ctx, w, []dir{root}, wanted, opts)
-}
-
-// packFiles takes each file from the first of roots that has it, and closes them.
-func packFiles(ctx context.Context, w io.Writer, roots []dir, wanted io.Reader, opts PackOptions) error {
-	layers := make([]cursor, len(roots))
-	for i, root := range roots {
-		layers[i].root = root
-		defer root.close()
-		defer layers[i].close()
-	}
-	p := newPacker(ctx, NewWriter(w), opts)
-	p.links = nil
-	for list := NewListingReader(wanted, opts.Limits); ; {
-		e, err := list.Next()
-		if errors.Is(err, io.EOF) {
-			return p.w.Close()
-		} else if err != nil {
-			return fmt.Errorf("the list of wanted files: %w", err)
-		}
-		if err := p.firstOf(layers, e.Path); err != nil {
-			return err
-		}
-	}
-}
-
-func (p *packer) firstOf(layers []cursor, path string) error {
-	parent, name := Split(path)
-	for i := range layers {
-		d, err := layers[i].seek(parent, dir.childAt)
-		if err == nil {
-			var f file
-			var st status
-			if f, st, err = d.open(name); err == nil {
-				return p.file(f, st, path)
-			}
-		}
-		if !gone(err) {
-			return pathError("open", path, err)
-		}
-	}
-	return nil
 }
