@@ -3,8 +3,11 @@ package script_test
 import (
 	"context"
 	"fmt"
+	"io"
+	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -95,6 +98,62 @@ func TestResumeSkipsNoTimeThatATimerNeeds(t *testing.T) {
 			clearTimeout(limit)`})
 		if took := mustResume(t, runner, answering(res, w.functions())).Stats.Duration; took > gap/2 {
 			return fmt.Errorf("the resume took %v", took)
+		}
+		return nil
+	})
+}
+
+// The answered calls are all behind the run's clock, and more than may be in flight.
+func TestCatchingUpBatchesItsWrites(t *testing.T) {
+	store := openSQLite(t, filepath.Join(t.TempDir(), "db"))
+	patiently(t, 10*time.Millisecond, func(write time.Duration) error {
+		var w world
+		var writes atomic.Int64
+		runner := newRunner(t, pausable(faultyStore{Store: store, before: func(int) error {
+			writes.Add(1)
+			time.Sleep(write)
+			return nil
+		}}))
+		req := answering(mustRun(t, runner, script.Request{Functions: w.functions(), Limits: script.Limits{InFlight: 10}, Source: `
+			const asks = Array.from({length: 100}, (_, i) => ask('a' + i))
+			return (await Promise.all([...asks, work('slow', 200)])).length`}), w.functions())
+		writes.Store(0)
+		if wantValue(t, mustResume(t, runner, req), "101"); writes.Load() > 50 {
+			return fmt.Errorf("100 answers, 10 at a time, took %d writes", writes.Load())
+		}
+		return nil
+	})
+}
+
+// The pause comes at 4 gaps. Catching up takes 3 more, which a retry must not count.
+func TestCatchingUpTakesNoTimeFromARetry(t *testing.T) {
+	store := openSQLite(t, filepath.Join(t.TempDir(), "db"))
+	patiently(t, 100*time.Millisecond, func(gap time.Duration) error {
+		var w world
+		var caughtUp atomic.Bool
+		functions := w.functions()
+		functions["long"] = script.Func(func(ctx context.Context) error {
+			if call, _ := script.CallFrom(ctx); len(call.Answers) == 0 {
+				return script.Interrupt("long")
+			}
+			defer caughtUp.Store(true)
+			return sleep(ctx, 3*int(gap.Milliseconds()))
+		})
+		runner := newRunner(t, pausable(faultyStore{Store: store, after: func(int) error {
+			if caughtUp.Swap(false) {
+				return io.ErrUnexpectedEOF
+			}
+			return nil
+		}}))
+		req := answering(mustRun(t, runner, script.Request{Functions: functions, Input: gap.Milliseconds(), Limits: script.Limits{InFlight: 1}, Source: `
+			let limit
+			const setLimit = () => { limit = new Promise(r => setTimeout(r, 2 * input, 'late')) }
+			await Promise.all([long(), ask('a'), work('slow', 4 * input).then(setLimit)])
+			return await Promise.race([limit, work('in time', input)])`}), functions)
+		_, err := runner.Resume(t.Context(), req)
+		wantCode(t, err, script.CodeContinuation, "unexpected EOF")
+		if res := mustResume(t, runner, req); res.Value.String() != `"in time"` {
+			return fmt.Errorf("at a gap of %v, got %s %s", gap, res.Status, res.Value)
 		}
 		return nil
 	})

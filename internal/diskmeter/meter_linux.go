@@ -35,7 +35,8 @@ type Config struct {
 // Meter is safe for concurrent use. A nil one limits nothing.
 type Meter struct {
 	Config
-	wake chan struct{}
+	root, proc string
+	wake       chan struct{}
 
 	walking sync.Mutex // also held while the workload is stopped
 	least   int64      // the limit or, above it, the least sum since the last stop
@@ -54,7 +55,7 @@ type Meter struct {
 
 // New must be called while the process can still open its own files in /proc.
 func New(c Config) *Meter {
-	m := &Meter{Config: c, wake: make(chan struct{}, 1), least: c.Limit, signs: openSigns(), walked: time.Now()}
+	m := &Meter{Config: c, root: "/", proc: "/proc", wake: make(chan struct{}, 1), least: c.Limit, signs: openSigns(), walked: time.Now()}
 	if c.Since.IsZero() {
 		var now unix.Timespec
 		_ = unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now) // the clock of files' times
@@ -153,7 +154,7 @@ func (m *Meter) walk() (used int64) {
 	last, grown := m.estimate()
 	m.began = time.Now()
 	var whole bool
-	m.Reading(func() { used, whole = sum("/", "/proc", m.Since, m.Skip) })
+	m.Reading(func() { used, whole = sum(m.root, m.proc, m.Since, m.Skip) })
 	if !whole {
 		used = max(used, last+grown)
 	}
