@@ -9,8 +9,8 @@
 //   - After an edit: of the same sandbox, after a line is added to one file.
 //   - Restore: a new named sandbox with its own copy, beside `zstd -d | tar -x`.
 //   - Fork: open, `true` and close, from an unpacked snapshot, beside an empty sandbox.
-//   - Ten times the files: once, with ten copies whose files all differ. Memory is the
-//     peak resident size of this process plus that of the guests.
+//   - Ten times the files: the same, with ten copies whose files all differ. Memory is
+//     the peak resident size of this process plus that of the guests.
 //
 // It needs go, tar and zstd on the PATH, and paddock-guest beside it or in PADDOCK_GUEST.
 package main
@@ -36,7 +36,7 @@ import (
 
 var (
 	rounds = flag.Int("rounds", 5, "how often to measure")
-	copies = flag.Int("copies", 10, "how many copies of the tree the large run has; 0 skips it")
+	copies = flag.Int("copies", 10, "how many copies of the tree the large run has; 1 skips it")
 	cold   = flag.Bool("cold", false, "drop the sandbox's files from the cache before a first snapshot, which needs /usr/bin/python3")
 	ctx    = context.Background()
 )
@@ -61,7 +61,9 @@ func (t *times) add(work func()) {
 	*t = append(*t, time.Since(start))
 }
 
-func (t times) median() time.Duration { return slices.Sorted(slices.Values(t))[len(t)/2] }
+func (t times) median() time.Duration { return median(t) }
+
+func median[T cmp.Ordered](all []T) T { return slices.Sorted(slices.Values(all))[len(all)/2] }
 
 func row(work string, ours, peer time.Duration, target string) {
 	fmt.Printf("| %s | %.1f ms | %.1f ms | %.2f | %s |\n", work, ours.Seconds()*1e3, peer.Seconds()*1e3, float64(ours)/float64(peer), target)
@@ -72,12 +74,13 @@ type bench struct {
 	backend   *local.Backend
 }
 
-// figures are Paddock's for one size of tree.
+// figures are for one size of tree.
 type figures struct {
 	first, edit, restore, fork, empty times
+	pack, unpack                      times // the peer's
 	whole, edited                     int64 // bytes that the store grew by
 	entries, memory                   int64
-	read                              int64 // from disks, during the last first snapshot
+	read                              []int64 // from disks, during each first snapshot
 }
 
 func (b *bench) shell(script string) {
@@ -92,8 +95,14 @@ func run(sb *sandbox.Sandbox, cmd sandbox.Command) {
 	}
 }
 
-// round measures each kind of work once or more, and calls the peers in between.
-func (b *bench) round(f *figures, copies int, pack, unpack func()) {
+// round measures each kind of work once or more, and the peer in between.
+func (b *bench) round(f *figures, copies int) {
+	tree := fmt.Sprint(copies) // the peer's folder
+	if len(f.first) == 0 {
+		cmd := exec.Command("tar", "-x", "--one-top-level="+tree)
+		cmd.Dir, cmd.Stdin, cmd.Stderr = b.dir, tarball(b.tree, copies), os.Stderr
+		check(cmd.Run())
+	}
 	dir := filepath.Join(b.dir, "store")
 	store := get(snapshot.Open(snapshot.Config{Dir: dir}))
 	open := func(c sandbox.Config) *sandbox.Sandbox {
@@ -108,17 +117,19 @@ func (b *bench) round(f *figures, copies int, pack, unpack func()) {
 	run(sb, sandbox.Shell("sync -f ."))
 	b.shell("sync")
 	// Some machines drop idle files from their cache, which would slow only the large tree.
-	run(sb, sandbox.Shell("find . -type f -exec cat {} + >/dev/null; sleep 0.1"))
+	const warm = "find . -type f -exec cat {} + >/dev/null; sleep 0.1"
+	b.shell("cd " + tree + "; " + warm)
+	f.pack.add(func() { b.shell(fmt.Sprintf("tar -C %s -cf - . | zstd -q > %[1]s.tar.zst", tree)) })
+	run(sb, sandbox.Shell(warm))
 	resetPeak()
 
 	var info snapshot.Info
-	pack()
 	if *cold {
 		run(sb, sandbox.Shell("find . -type f -print0 | xargs -0 python3 -c '"+evict+"'"))
 	}
-	f.read = -diskReads()
+	read := diskReads()
 	f.first.add(func() { info = get(sb.Snapshot(ctx)) })
-	f.read += diskReads()
+	f.read = append(f.read, diskReads()-read)
 	f.whole, f.entries = sizeOf(dir), info.Entries
 	for range 5 {
 		run(sb, sandbox.Shell("echo '// edited' >> 0/fmt/print.go"))
@@ -137,7 +148,9 @@ func (b *bench) round(f *figures, copies int, pack, unpack func()) {
 	f.memory = max(f.memory, peak())
 	remove(sb)
 	b.shell("sync")
-	unpack()
+	target := get(os.MkdirTemp(b.dir, "unpacked"))
+	b.shell("cat " + tree + ".tar.zst >/dev/null")
+	f.unpack.add(func() { b.shell(fmt.Sprintf("zstd -dc %s.tar.zst | tar -x -C %s", tree, filepath.Base(target))) })
 
 	if len(f.fork) == 0 {
 		use := func(from string) {
@@ -155,36 +168,33 @@ func (b *bench) round(f *figures, copies int, pack, unpack func()) {
 }
 
 func (b *bench) measure() {
-	b.shell(fmt.Sprintf("cp -a %q/. tree", b.tree))
 	var one, many figures
-	var pack, unpack times
-	for i := range *rounds {
-		b.round(&one, 1,
-			func() { pack.add(func() { b.shell("tar -C tree -cf - . | zstd -q > tree.tar.zst") }) },
-			func() {
-				check(os.Mkdir(filepath.Join(b.dir, fmt.Sprint(i)), 0o700))
-				unpack.add(func() { b.shell(fmt.Sprint("zstd -dc tree.tar.zst | tar -x -C ", i)) })
-			})
+	for range *rounds {
+		b.round(&one, 1)
+		if *copies > 1 {
+			b.round(&many, *copies)
+		}
 	}
-	archive := sizeOf(filepath.Join(b.dir, "tree.tar.zst"))
+	archive := sizeOf(filepath.Join(b.dir, "1.tar.zst"))
 	fmt.Println("| Work | Paddock | Peer | Ratio | Target |\n|---|---|---|---|---|")
-	row(fmt.Sprintf("First snapshot of %d entries, beside tar and zstd", one.entries), one.first.median(), pack.median(), "1.5")
-	row("Snapshot after one edit, beside the same", one.edit.median(), pack.median(), "0.1")
+	row(fmt.Sprintf("First snapshot of %d entries, beside tar and zstd", one.entries), one.first.median(), one.pack.median(), "1.5")
+	row("Snapshot after one edit, beside the same", one.edit.median(), one.pack.median(), "0.1")
 	fmt.Printf("| Stored by the first | %.1f MB | %.1f MB | %.2f | none |\n", float64(one.whole)/1e6, float64(archive)/1e6, float64(one.whole)/float64(archive))
 	fmt.Printf("| Stored after one edit | %.0f kB | %.1f MB | %.4f | 0.01 |\n", float64(one.edited)/1e3, float64(archive)/1e6, float64(one.edited)/float64(archive))
-	row("Restore, beside unpacking", one.restore.median(), unpack.median(), "1.5")
+	row("Restore, beside unpacking", one.restore.median(), one.unpack.median(), "1.5")
 	row("Fork, beside an empty sandbox", one.fork.median(), one.empty.median(), "2")
-	if *copies == 0 {
+	if *copies <= 1 {
 		return
 	}
-	b.round(&many, *copies, func() {}, func() {})
 	linear := fmt.Sprint(*copies)
 	row(fmt.Sprintf("First snapshot of %d entries, beside the small one", many.entries), many.first.median(), one.first.median(), linear)
-	fmt.Printf("| Read from disk during that | %.0f MB | %.0f MB | | none |\n", float64(many.read)/1e6, float64(one.read)/1e6)
+	fmt.Printf("| Read from disk during that | %.0f MB | %.0f MB | | none |\n", float64(median(many.read))/1e6, float64(median(one.read))/1e6)
 	row("Its snapshot after one edit, likewise", many.edit.median(), one.edit.median(), linear)
 	row("Its restore, likewise", many.restore.median(), one.restore.median(), linear)
 	row("Its fork, beside an empty sandbox", many.fork.median(), many.empty.median(), "2")
 	fmt.Printf("| Its peak memory, host and guest | %d MiB | | | 256 MiB |\n", many.memory>>20)
+	row("The peer's packing, likewise", many.pack.median(), one.pack.median(), "none")
+	row("The peer's unpacking, likewise", many.unpack.median(), one.unpack.median(), "none")
 }
 
 func main() {
