@@ -108,6 +108,13 @@ func (s *space) checkNothingPasses(b *Backend) {
 	targets["plain"], targets[own] = s.addresses("plain"), []string{"127.0.0.1", "::1"}
 	in("neighbour", append([]string{"send", "control"}, targets["plain"]...)...)
 	in(own, append([]string{"send", "control"}, targets[own]...)...)
+	defer func() {
+		for name := range targets {
+			if t.Failed() {
+				t.Logf("%s heard:\n%s", name, s.log(name, "listener"))
+			}
+		}
+	}()
 	for name, addresses := range targets {
 		for _, address := range addresses {
 			for _, way := range []string{"tcp", "udp", "icmp"} {
@@ -119,6 +126,8 @@ func (s *space) checkNothingPasses(b *Backend) {
 		forbidden := outside
 		if name == own {
 			forbidden = s.addresses(own)
+		} else { // a connection that says nothing is a leak too
+			equal(t, "the connections to "+name, strings.Count(s.log(name, "listener"), "<connection "), len(addresses))
 		}
 		for line := range strings.Lines(s.log(name, "listener")) {
 			if words := strings.Fields(strings.Trim(line, "<>\n")); words[0] == "leaked" && slices.Contains(forbidden, words[2]) {

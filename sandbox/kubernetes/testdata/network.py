@@ -1,5 +1,6 @@
-"""`listen` prints all that arrives by TCP, UDP and ICMP. `send WORD ADDRESS...` sends the
-word to each address in each way, and `ask ADDRESS...` prints those where an API server answers."""
+"""`listen` prints each connection, and all that arrives by TCP, UDP and ICMP.
+`send WORD ADDRESS...` sends the word to each address in each way, and fails if the word is
+"control" and cannot be sent. `ask ADDRESS...` prints those where an API server answers."""
 
 import contextlib
 import re
@@ -8,6 +9,7 @@ import ssl
 import sys
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 PORT = 7000
 ECHO = {
@@ -20,11 +22,22 @@ def family(address: str) -> socket.AddressFamily:
     return socket.AF_INET6 if ":" in address else socket.AF_INET
 
 
-def record(receive: Callable[[], bytes]) -> None:
+def record(s: socket.socket) -> None:
+    while data := s.recv(999):
+        for message in re.findall(rb"<[\w:. ]{9,}>", data):
+            sys.stdout.write(message.decode() + "\n")
+
+
+def accept(server: socket.socket) -> None:
+    s, peer = server.accept()
+    sys.stdout.write(f"<connection from {peer[0]}>\n")
+    threading.Thread(target=record, args=[s]).start()
+
+
+def forever(work: Callable[[socket.socket], None], s: socket.socket) -> None:
     while True:
         with contextlib.suppress(OSError):
-            for message in re.findall(rb"<[\w:. ]{9,}>", receive()):
-                sys.stdout.write(message.decode() + "\n")
+            work(s)
 
 
 def listen() -> None:
@@ -36,9 +49,9 @@ def listen() -> None:
     raw = [
         socket.socket(f, socket.SOCK_RAW, protocol) for f, (protocol, _) in ECHO.items()
     ]
-    threading.Thread(target=record, args=[lambda: tcp.accept()[0].recv(999)]).start()
+    threading.Thread(target=forever, args=[accept, tcp]).start()
     for s in [udp, *raw]:
-        threading.Thread(target=record, args=[lambda s=s: s.recv(999)]).start()
+        threading.Thread(target=forever, args=[record, s]).start()
     sys.stdout.write("listening\n")
 
 
@@ -52,11 +65,13 @@ def send(word: str, address: str) -> None:
         ("tcp", socket.SOCK_STREAM),
     ):
         data = f"<{word} {way} {address}>".encode()
+        # A pod may have only one of the two kinds of ICMP socket.
+        needed = word == "control" and way != "icmp"
         with (
-            contextlib.suppress(OSError),
+            contextlib.suppress(*[] if needed else [OSError]),
             socket.socket(f, kind, protocol if way == "icmp" else 0) as s,
         ):
-            s.settimeout(20 if word == "control" else 2)
+            s.settimeout(None if word == "control" else 2)
             s.connect((address, 0 if way == "icmp" else PORT))
             s.send(bytes([echo, 0, 0, 0, 0, 0, 0, 0]) + data if way == "icmp" else data)
 
@@ -78,8 +93,8 @@ def ask(address: str) -> None:
 if sys.argv[1] == "listen":
     listen()
 elif sys.argv[1] == "send":
-    for target in sys.argv[3:]:
-        threading.Thread(target=send, args=[sys.argv[2], target]).start()
+    with ThreadPoolExecutor(len(sys.argv)) as pool:
+        list(pool.map(lambda target: send(sys.argv[2], target), sys.argv[3:]))
 else:
     for target in sys.argv[2:]:
         ask(target)
