@@ -88,11 +88,13 @@ func mkfs(ctx context.Context, f *os.File, shape Shape) error {
 	if err != nil {
 		return err
 	}
-	features := "^resize_inode,sparse_super2"
+	// Flexible groups of one: in larger ones, each folder that a start makes on a new
+	// disk has Linux prepare the bitmaps of many groups.
+	features := "^resize_inode,sparse_super2,flex_bg"
 	if !shape.Lasting {
 		features += ",^has_journal"
 	}
-	cmd := exec.CommandContext(ctx, program, "-q", "-F", "-b", "4096", "-i", "8192", "-m", "0", "-O", features,
+	cmd := exec.CommandContext(ctx, program, "-q", "-F", "-b", "4096", "-i", "8192", "-m", "0", "-G", "1", "-O", features,
 		"-E", fmt.Sprintf("lazy_itable_init=1,lazy_journal_init=1,nodiscard,root_owner=%d:%d", shape.UID, shape.GID), "/proc/self/fd/3")
 	cmd.ExtraFiles = []*os.File{f}
 	if out, err := cmd.CombinedOutput(); err != nil {
